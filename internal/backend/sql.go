@@ -1,0 +1,148 @@
+package backend
+
+import (
+	"encoding/hex"
+	"fmt"
+	"hash/crc32"
+	"strconv"
+	"strings"
+
+	"github.com/refold/refold/internal/data"
+)
+
+// Quote makes a name an SQL identifier.
+func Quote(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`) + `"` }
+
+// List quotes names, puts prefix before each, and joins them with commas.
+func List(prefix string, names []string) string {
+	var b strings.Builder
+	for i, name := range names {
+		if i > 0 {
+			b.WriteString(", ")
+		}
+		b.WriteString(prefix)
+		b.WriteString(Quote(name))
+	}
+	return b.String()
+}
+
+// Args collects the parameters of a statement.
+type Args []data.Value
+
+// Add appends values, and returns their placeholders joined with commas.
+func (a *Args) Add(values ...data.Value) string {
+	var marks []byte
+	for i, v := range values {
+		if i > 0 {
+			marks = append(marks, ", "...)
+		}
+		*a = append(*a, v)
+		marks = strconv.AppendInt(append(marks, '$'), int64(len(*a)), 10)
+	}
+	return string(marks)
+}
+
+// Texts converts strings to values.
+func Texts(texts []string) []data.Value {
+	values := make([]data.Value, len(texts))
+	for i, s := range texts {
+		values[i] = data.Text(s)
+	}
+	return values
+}
+
+// First returns a copy of a result's first row, or nil if it has none.
+func First(rows data.Rows) ([]data.Value, error) {
+	for row, err := range rows {
+		return append([]data.Value(nil), row...), err
+	}
+	return nil, nil
+}
+
+// Strings returns the first column of a result.
+func Strings(rows data.Rows) ([]string, error) {
+	var all []string
+	for row, err := range rows {
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, row[0].Text)
+	}
+	return all, nil
+}
+
+// Literal renders a column's default, or NULL, in a form that both databases
+// convert to the column's type.
+func Literal(c data.Column) string {
+	switch {
+	case c.Default == nil:
+		return "NULL"
+	case c.Type == data.TypeBool:
+		return strconv.FormatBool(*c.Default == "1")
+	case c.Type.Class() == data.ClassText:
+		return "'" + strings.ReplaceAll(*c.Default, "'", "''") + "'"
+	default:
+		return *c.Default
+	}
+}
+
+// ColumnDefinition renders a column for CREATE TABLE or ADD COLUMN.
+func ColumnDefinition(c data.Column, sqlType string) string {
+	definition := Quote(c.Name) + " " + sqlType
+	if !c.Nullable {
+		definition += " NOT NULL"
+	}
+	if c.Default != nil {
+		definition += " DEFAULT " + Literal(c)
+	}
+	return definition
+}
+
+// OwnPrefix starts the name of everything that the engine makes for itself.
+const OwnPrefix = "refold_"
+
+// ObjectName names an index, constraint or trigger of a table. The name depends
+// on the table's name at the time, so a staging table's do not clash with those
+// of the table that it will replace.
+func ObjectName(table string, parts ...string) string {
+	whole := strings.Join(append([]string{strings.TrimPrefix(table, OwnPrefix)}, parts...), "_")
+	sum := crc32.NewIEEE()
+	_, _ = fmt.Fprint(sum, table, parts)
+	suffix := "_" + hex.EncodeToString(sum.Sum(nil))
+	return OwnPrefix + whole[:min(len(whole), data.MaxName-len(OwnPrefix)-len(suffix))] + suffix
+}
+
+// WriteStatement renders the statement that applies a change to some rows.
+// tuples is their placeholders, as in "(?, ?), (?, ?)".
+func WriteStatement(table *data.Shape, op data.Op, tuples string) string {
+	name, names := Quote(table.Name), table.Names()
+	keys, rest := names[:table.Keys], names[table.Keys:]
+	if op == data.Delete {
+		return "DELETE FROM " + name + " WHERE (" + List("", keys) + ") = " + tuples
+	}
+	insert := "INSERT INTO " + name + " (" + List("", names) + ") VALUES " + tuples
+	if op == data.Insert {
+		return insert
+	}
+	insert += " ON CONFLICT (" + List("", keys) + ") DO "
+	if len(rest) == 0 {
+		return insert + "NOTHING"
+	}
+	proposed := "(" + List("excluded.", rest) + ")"
+	return insert + "UPDATE SET (" + List("", rest) + ") = (SELECT " + proposed[1:] +
+		" WHERE (" + List(name+".", rest) + ") IS DISTINCT FROM " + proposed
+}
+
+// Limited runs a query for at most limit rows, or for all of them if limit is 0.
+func Limited(q Querier, sql string, args Args, limit int) data.Rows {
+	const page = 256
+	if limit > 0 {
+		// In the text, because SQLite compiles a statement again whenever a
+		// parameter that it used in planning is bound.
+		sql += " LIMIT " + strconv.Itoa(limit)
+	}
+	if limit > 0 && limit <= page {
+		return q.Query(sql, args...)
+	}
+	return q.Stream(sql, args...)
+}

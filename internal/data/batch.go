@@ -1,0 +1,156 @@
+package data
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"unsafe"
+)
+
+// Origin names the record that wrote a row: its seq, and its kind's place in
+// the schema.
+type Origin struct {
+	Seq  int64
+	Kind uint16
+}
+
+// Batch is packed rows of one table. It holds no pointers, so the garbage
+// collector never walks it. Rows are only added, so the strings that it returns
+// stay valid. The zero Batch is empty.
+type Batch struct {
+	bytes    []byte
+	refs     []ref
+	unsorted bool
+}
+
+type ref struct {
+	seq    int64
+	start  int
+	size   uint32
+	keyLen uint16
+	kind   uint16
+}
+
+// Add copies a packed row, whose first keyLen bytes are its key.
+func (b *Batch) Add(row []byte, keyLen int, from Origin) {
+	if n := len(b.refs); n > 0 && !b.unsorted {
+		b.unsorted = b.Key(n-1) > string(row[:keyLen])
+	}
+	b.refs = append(b.refs, ref{from.Seq, len(b.bytes), uint32(len(row)), uint16(keyLen), from.Kind})
+	b.bytes = append(b.bytes, row...)
+}
+
+// Take returns the rows and leaves b empty. If more will follow, b gets room
+// for as many again, which saves growing to that size a step at a time.
+func (b *Batch) Take(more bool) *Batch {
+	taken := *b
+	*b = Batch{}
+	if more {
+		b.bytes = make([]byte, 0, len(taken.bytes)+len(taken.bytes)/16)
+		b.refs = make([]ref, 0, len(taken.refs)+len(taken.refs)/16)
+	}
+	return &taken
+}
+
+// Len returns the number of rows.
+func (b *Batch) Len() int { return len(b.refs) }
+
+// Size returns the bytes of memory that the rows take.
+func (b *Batch) Size() int { return len(b.bytes) + len(b.refs)*int(unsafe.Sizeof(ref{})) }
+
+// Sorted reports whether the rows are in key order.
+func (b *Batch) Sorted() bool { return !b.unsorted }
+
+// Row returns row i.
+func (b *Batch) Row(i int) string { return unsafe.String(&b.bytes[b.refs[i].start], b.refs[i].size) }
+
+// Key returns the key of row i.
+func (b *Batch) Key(i int) string { return b.key(b.refs[i]) }
+
+// Origin returns the record that wrote row i.
+func (b *Batch) Origin(i int) Origin { return Origin{b.refs[i].seq, b.refs[i].kind} }
+
+// Slice returns rows i to j, sharing their memory.
+func (b *Batch) Slice(i, j int) *Batch { return &Batch{b.bytes, b.refs[i:j], b.unsorted} }
+
+func (b *Batch) key(r ref) string { return unsafe.String(&b.bytes[r.start], r.keyLen) }
+
+// Sort puts the rows in key order, and rows with one key in the order added.
+func (b *Batch) Sort() {
+	if !b.unsorted {
+		return
+	}
+	b.unsorted = false
+	if !b.sortByGroup() {
+		slices.SortFunc(b.refs, b.compare)
+	}
+}
+
+func (b *Batch) compare(x, y ref) int {
+	if order := strings.Compare(b.key(x), b.key(y)); order != 0 {
+		return order
+	}
+	return cmp.Compare(x.start, y.start)
+}
+
+// sortByGroup sorts by counting the values of the leading key column. Rows
+// arrive in seq order, so under a key such as (agent, seq) each group is sorted
+// already. It gives up where that column has too many values for this to pay.
+func (b *Batch) sortByGroup() bool {
+	type group struct {
+		value      string
+		size, next int
+	}
+	var groups []*group
+	byValue := map[string]int32{}
+	member := make([]int32, len(b.refs))
+	for i, r := range b.refs {
+		value := Leading(b.key(r), 1)
+		id, seen := byValue[value]
+		if !seen {
+			if len(groups) >= len(b.refs)/8 {
+				return false
+			}
+			id = int32(len(groups))
+			byValue[value] = id
+			groups = append(groups, &group{value: value})
+		}
+		member[i] = id
+		groups[id].size++
+	}
+	start := 0
+	for _, g := range slices.SortedFunc(slices.Values(groups), func(x, y *group) int { return strings.Compare(x.value, y.value) }) {
+		g.next, start = start, start+g.size
+	}
+	sorted := make([]ref, len(b.refs))
+	for i, r := range b.refs {
+		g := groups[member[i]]
+		sorted[g.next] = r
+		g.next++
+	}
+	for _, g := range groups {
+		slices.SortFunc(sorted[g.next-g.size:g.next], b.compare)
+	}
+	b.refs = sorted
+	return true
+}
+
+// Op is what a Change does with its rows.
+type Op uint8
+
+// The operations of a Change.
+const (
+	Insert Op = iota // a key that exists is an error
+	Upsert           // a key that exists is updated, if its row differs
+	Delete           // the rows are keys
+)
+
+// Change is a batch of rows on its way to one table.
+type Change struct {
+	Table *Shape
+	Op    Op
+	Rows  *Batch
+}
+
+// Sink takes changes, and owns each one's rows from then on.
+type Sink func(Change) error

@@ -1,0 +1,128 @@
+package data
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// Type is the declared type of a column.
+type Type string
+
+// The column types. Bool and Time are stored as integers, and JSON as text.
+const (
+	TypeInt  Type = "integer"
+	TypeReal Type = "real"
+	TypeBool Type = "boolean"
+	TypeText Type = "text"
+	TypeBlob Type = "blob"
+	TypeTime Type = "time"
+	TypeJSON Type = "json"
+)
+
+// Class returns the storage class of the type's values.
+func (t Type) Class() Class {
+	switch t {
+	case TypeReal:
+		return ClassReal
+	case TypeText, TypeJSON:
+		return ClassText
+	case TypeBlob:
+		return ClassBlob
+	default:
+		return ClassInt
+	}
+}
+
+// Column is one column of a Shape. Its JSON form is part of the stored format.
+type Column struct {
+	Name     string `json:"name"`
+	Type     Type   `json:"type"`
+	Nullable bool   `json:"nullable,omitempty"`
+	// Default is what rows older than the column read as: a number for numeric
+	// types, otherwise the text itself.
+	Default *string `json:"default,omitempty"`
+	// Leaves lists the paths and types inside a JSON column, sorted.
+	Leaves []string `json:"leaves,omitempty"`
+}
+
+// Shape describes a table. Its JSON form is part of the stored format.
+type Shape struct {
+	Name    string     `json:"name"`
+	Columns []Column   `json:"columns"` // key columns first
+	Keys    int        `json:"keys"`
+	Indexes [][]string `json:"indexes,omitempty"`
+}
+
+// Named returns a copy of s under another name.
+func (s *Shape) Named(name string) *Shape {
+	renamed := *s
+	renamed.Name = name
+	return &renamed
+}
+
+// Index returns the place of the named column, or -1.
+func (s *Shape) Index(name string) int {
+	return slices.IndexFunc(s.Columns, func(c Column) bool { return c.Name == name })
+}
+
+// Names returns the names of the columns.
+func (s *Shape) Names() []string {
+	names := make([]string, len(s.Columns))
+	for i, c := range s.Columns {
+		names[i] = c.Name
+	}
+	return names
+}
+
+// KeyNames returns the names of the key columns.
+func (s *Shape) KeyNames() []string { return s.Names()[:s.Keys] }
+
+// Describe renders the leading columns of a packed row as name=value pairs.
+func (s *Shape) Describe(packed string) string {
+	var pairs []string
+	for i, v := range UnpackAll(packed) {
+		pairs = append(pairs, s.Columns[i].Name+"="+v.String())
+	}
+	return strings.Join(pairs, " ")
+}
+
+// Signature is the text by which a shape enters a stamp. Changing its form
+// would make every stored projection stale.
+func (s *Shape) Signature() string {
+	var b strings.Builder
+	fmt.Fprintf(&b, "%s keys=%d", s.Name, s.Keys)
+	for _, c := range s.Columns {
+		fmt.Fprintf(&b, "\n %s %s nullable=%t %s", c.Name, c.Type, c.Nullable, strings.Join(c.Leaves, ","))
+		if c.Default != nil {
+			b.WriteString(" default=" + *c.Default)
+		}
+	}
+	for _, index := range s.Indexes {
+		b.WriteString("\n index " + strings.Join(index, ","))
+	}
+	return b.String()
+}
+
+// MaxName is PostgreSQL's limit on an identifier, which holds everywhere.
+const MaxName = 63
+
+var lowerName = regexp.MustCompile(`^[a-z_][a-z0-9_]*$`)
+
+// CheckTableName refuses a name that some database could not hold exactly, or
+// that belongs to the engine or to a database.
+func CheckTableName(name string) error {
+	if !lowerName.MatchString(name) {
+		return fmt.Errorf("the name %q must be lower-case letters, digits and underscores, with no digit first", name)
+	}
+	if len(name) > MaxName {
+		return fmt.Errorf("the name %q is over %d bytes; shorten it", name, MaxName)
+	}
+	for _, prefix := range []string{"refold_", "sqlite_", "pg_"} {
+		if strings.HasPrefix(name, prefix) {
+			return fmt.Errorf("the name %q starts with %s, which is reserved", name, prefix)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,18 @@
+// Package link is how the public packages reach into one another without
+// exporting anything: a box that hides a value inside a public type, and the
+// small interfaces that travel in it.
+package link
+
+// Box hides a value. A public type embeds one under an unexported alias.
+type Box[T any] struct{ value T }
+
+// Boxed is any type that embeds a Box[T].
+type Boxed[T any] interface{ unbox() T }
+
+func (b Box[T]) unbox() T { return b.value }
+
+// Hide puts a value in a box.
+func Hide[T any](value T) Box[T] { return Box[T]{value} }
+
+// Open returns the value that b hides.
+func Open[T any](b Boxed[T]) T { return b.unbox() }

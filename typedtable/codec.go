@@ -1,0 +1,127 @@
+package typedtable
+
+import (
+	"fmt"
+	"reflect"
+	"unsafe"
+
+	"github.com/refold/refold/internal/data"
+	"github.com/refold/refold/internal/link"
+)
+
+// maxKey keeps a key, or a key with the columns of an index, well within what a
+// PostgreSQL index entry holds.
+const maxKey = 2000
+
+// codec moves rows between a struct and the database. It is the link.Table of a
+// Table, and trusts its callers to pass pointers of the declared types.
+type codec struct {
+	shape   *data.Shape
+	fields  []field // in the shape's order
+	key     []field // the key columns, at their offsets in the key type
+	indexed [][]int // for each index, its columns that are not in the key
+}
+
+func address(pointer any) unsafe.Pointer { return reflect.ValueOf(pointer).UnsafePointer() }
+
+func (c *codec) Shape() *data.Shape { return c.shape }
+
+func (c *codec) refuse(f *field, err error) error {
+	return &link.ValueError{Table: c.shape.Name, Column: f.Name, Err: err}
+}
+
+// pack appends fields, and also returns the bytes that their values take.
+func (c *codec) pack(dst []byte, fields []field, base unsafe.Pointer) ([]byte, int, error) {
+	size := 0
+	for i := range fields {
+		f := &fields[i]
+		v, err := f.get(unsafe.Add(base, f.offset))
+		if err != nil {
+			return nil, 0, c.refuse(f, err)
+		}
+		if size += len(v.Text); v.Class < data.ClassText {
+			size += 8
+		}
+		if f.key && size > maxKey {
+			return nil, 0, c.refuse(f, fmt.Errorf("the key takes %d bytes, over the limit of %d", size, maxKey))
+		}
+		dst = data.Pack(dst, v)
+	}
+	return dst, size, nil
+}
+
+func (c *codec) Pack(dst []byte, row any) ([]byte, int, error) {
+	base, start := address(row), len(dst)
+	dst, keySize, err := c.pack(dst, c.fields[:c.shape.Keys], base)
+	if err != nil {
+		return nil, 0, err
+	}
+	keyLen := len(dst) - start
+	dst, restSize, err := c.pack(dst, c.fields[c.shape.Keys:], base)
+	if err == nil && keySize+restSize > maxKey {
+		err = c.checkIndexes(base, keySize)
+	}
+	return dst, keyLen, err
+}
+
+func (c *codec) checkIndexes(base unsafe.Pointer, keySize int) error {
+	for _, columns := range c.indexed {
+		size := keySize
+		for _, i := range columns {
+			_, more, err := c.pack(nil, c.fields[i:i+1], base)
+			if err != nil {
+				return err
+			}
+			if size += more; size > maxKey {
+				return c.refuse(&c.fields[i], fmt.Errorf("its index entry takes %d bytes with the key, over the limit of %d", size, maxKey))
+			}
+		}
+	}
+	return nil
+}
+
+func (c *codec) Key(dst []byte, key any) ([]byte, error) {
+	dst, _, err := c.pack(dst, c.key, address(key))
+	return dst, err
+}
+
+func (c *codec) Prefix(t reflect.Type) (func([]byte, any) ([]byte, error), int, error) {
+	fields, err := c.planPrefix(t)
+	return func(dst []byte, prefix any) ([]byte, error) {
+		dst, _, err := c.pack(dst, fields, address(prefix))
+		return dst, err
+	}, len(fields), err
+}
+
+func (c *codec) Unpack(row any, packed string) error {
+	base := address(row)
+	for i := range c.fields {
+		var v data.Value
+		v, packed = data.Unpack(packed)
+		f := &c.fields[i]
+		if err := f.set(unsafe.Add(base, f.offset), v); err != nil {
+			return c.refuse(f, err)
+		}
+	}
+	return nil
+}
+
+func (c *codec) Decode(row any, first int, values []data.Value) error {
+	base := address(row)
+	for i, v := range values {
+		f := &c.fields[first+i]
+		if err := f.set(unsafe.Add(base, f.offset), v); err != nil {
+			return c.refuse(f, err)
+		}
+	}
+	return nil
+}
+
+func (c *codec) Detach(row any) {
+	base := address(row)
+	for i := range c.fields {
+		if f := &c.fields[i]; f.detach != nil {
+			f.detach(unsafe.Add(base, f.offset))
+		}
+	}
+}
