@@ -3,6 +3,7 @@ package typedtable
 import (
 	"fmt"
 	"reflect"
+	"slices"
 	"unsafe"
 
 	"github.com/refold/refold/internal/data"
@@ -115,6 +116,10 @@ func (c *codec) Decode(row any, first int, values []data.Value) error {
 		}
 	}
 	return nil
+}
+
+func (c *codec) Mutable() bool {
+	return slices.ContainsFunc(c.fields, func(f field) bool { return f.detach != nil })
 }
 
 func (c *codec) Detach(row any) {

@@ -1,10 +1,13 @@
 package data
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 )
 
 // Type is the declared type of a column.
@@ -123,6 +126,15 @@ func CheckTableName(name string) error {
 		if strings.HasPrefix(name, prefix) {
 			return fmt.Errorf("the name %q starts with %s, which is reserved", name, prefix)
 		}
+	}
+	return nil
+}
+
+// CheckLabel refuses a name for a kind or a projection that could not be shown,
+// or given in a flag.
+func CheckLabel(name string) error {
+	if name == "" || !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl) {
+		return errors.New("the name must be printable text, and not empty")
 	}
 	return nil
 }

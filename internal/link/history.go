@@ -2,6 +2,7 @@ package link
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"github.com/refold/refold/internal/backend"
@@ -34,15 +35,19 @@ type Capability struct {
 
 // Slot holds one capability's row.
 type Slot struct {
-	Whole any    // for Table
-	Seq   *int64 // its first column
-	Row   any    // the rest, as the capability's row type
+	Whole any // for Table
+	Row   any // all but its seq, as the capability's row type
 }
 
 // Kind is a kind of record.
 type Kind struct {
 	Name string
 	Uses []Use
+}
+
+// Carries reports whether the kind's records may have a capability.
+func (k *Kind) Carries(c *Capability) bool {
+	return slices.ContainsFunc(k.Uses, func(u Use) bool { return u.Capability == c })
 }
 
 // Use is a capability as one kind carries it.
@@ -75,6 +80,15 @@ type Layout struct {
 	Columns int // selected when every capability is read
 	// Signature is what else decides how records are read, for stamps.
 	Signature string
+}
+
+// NewRecord makes a Record with a place for each capability.
+func (l *Layout) NewRecord() *Record {
+	r := &Record{Slots: make([]Slot, len(l.Capabilities)), Present: make([]bool, len(l.Capabilities))}
+	for i, c := range l.Capabilities {
+		r.Slots[i] = c.New()
+	}
+	return r
 }
 
 // Stored is what a database holds of a history.

@@ -1,0 +1,130 @@
+package capability
+
+import (
+	"fmt"
+
+	"github.com/refold/refold/internal/data"
+	"github.com/refold/refold/internal/link"
+	"github.com/refold/refold/typedtable"
+)
+
+type useBox = link.Box[link.Use]
+
+// Capability is something that a record may carry: one row of type R. It is safe
+// for concurrent use.
+type Capability[R any] struct{ useBox }
+
+// Use is a capability as a kind lists it: a [*Capability], which every record of
+// the kind must carry, or the result of [Capability.Optional].
+type Use interface{ link.Boxed[link.Use] }
+
+// The rows of a capability's table. Their fields differ only in tags, so one
+// pointer can be read as any of them.
+type (
+	ownRow[R any] struct {
+		Seq int64 `db:"seq,key"`
+		Row R     `db:",inline"`
+	}
+	adoptedRow[R any] struct {
+		Seq int64 `db:"refold_position,key"`
+		Row R     `db:",inline"`
+	}
+	payloadRow[R any] struct {
+		Seq int64 `db:"refold_position,key"`
+		Row R     `db:"payload,json"`
+	}
+)
+
+// New declares a capability whose rows are R, a struct tagged as package
+// typedtable describes, with no key. Its table is named after the schema and the
+// capability, as in bank_account, and has the record's seq as its key.
+func New[R any](name string, indexes ...typedtable.Index) *Capability[R] {
+	return declare[R](link.Capability{Name: name, Source: link.OwnTable}, typedtable.New[int64, ownRow[R]](name, indexes...))
+}
+
+// Side declares an existing table of an adopted log as a capability. Its position
+// column holds the position of the record that a row belongs to, and R's fields
+// name some of its other columns.
+func Side[R any](table, position string) *Capability[R] {
+	return declare[R](link.Capability{Name: table, Source: link.SideTable, Position: position}, typedtable.New[int64, adoptedRow[R]]("side"))
+}
+
+// Columns declares as a capability the columns of an adopted log's header table
+// that R's fields name.
+func Columns[R any]() *Capability[R] {
+	return declare[R](link.Capability{Source: link.HeaderColumns}, typedtable.New[int64, adoptedRow[R]]("columns"))
+}
+
+// Payload declares a JSON column of an adopted log's header table as a capability
+// that decodes into R, by its json tags. Each kind usually has its own. Members
+// that R leaves out are ignored, and one of the wrong type is an error.
+func Payload[R any](column string) *Capability[R] {
+	return declare[R](link.Capability{Name: column, Source: link.Payload}, typedtable.New[int64, payloadRow[R]]("payload"))
+}
+
+func declare[R any](c link.Capability, table link.Boxed[link.Table]) *Capability[R] {
+	c.Table = link.Open(table)
+	c.New = func() link.Slot {
+		whole := new(ownRow[R])
+		return link.Slot{Whole: whole, Row: &whole.Row}
+	}
+	return &Capability[R]{link.Hide(link.Use{Capability: &c})}
+}
+
+func (c *Capability[R]) declared() *link.Capability { return link.Open(c).Capability }
+
+// Optional lists the capability in a kind whose records may lack it.
+func (c *Capability[R]) Optional() Use {
+	return link.Hide(link.Use{Capability: c.declared(), Optional: true})
+}
+
+// With returns the part of a record that carries row.
+func (c *Capability[R]) With(row R) Part {
+	whole := &ownRow[R]{Row: row}
+	return Part{c.declared(), link.Slot{Whole: whole, Row: &whole.Row}}
+}
+
+// Of returns the row that a record carries, and whether it carries one.
+func (c *Capability[R]) Of(r Record) (row R, found bool) {
+	for _, part := range r.parts {
+		if part.capability == c.declared() {
+			return *part.slot.Row.(*R), true //nolint:forcetypeassert // With and New make it so.
+		}
+	}
+	return row, false
+}
+
+// Where matches the records whose row of this capability passes every filter. If
+// all are the zero Filter, it matches every record.
+func (c *Capability[R]) Where(filters ...typedtable.Filter) Match {
+	return match(c.declared(), c.declared().Table, filters)
+}
+
+// Kind is a kind of record. It is safe for concurrent use.
+type Kind struct{ kindBox }
+
+type kindBox = link.Box[*link.Kind]
+
+// NewKind declares a kind whose records carry these capabilities.
+func NewKind(name string, uses ...Use) *Kind {
+	if err := data.CheckLabel(name); err != nil {
+		panic(fmt.Errorf("capability: kind %q: %w", name, err))
+	}
+	kind := &link.Kind{Name: name}
+	for _, u := range uses {
+		use := link.Open(u)
+		if kind.Carries(use.Capability) {
+			panic(fmt.Errorf("capability: kind %q lists capability %q twice", name, use.Name))
+		}
+		kind.Uses = append(kind.Uses, use)
+	}
+	return &Kind{link.Hide(kind)}
+}
+
+// Name returns the kind's name, as history stores it.
+func (k *Kind) Name() string { return link.Open(k).Name }
+
+// New makes a record of this kind. Its parts are checked when it is appended.
+func (k *Kind) New(parts ...Part) Record {
+	return Record{Header{Kind: k.Name()}, parts}
+}
