@@ -60,6 +60,16 @@ func match(c *link.Capability, table link.Table, filters []typedtable.Filter) Ma
 	return m
 }
 
+// Listings names the tables that a query reads beside history's.
+func (*history) Listings(q Query) (tables []string) {
+	for _, m := range q.Where {
+		if m.table != nil && m.capability == nil {
+			tables = append(tables, m.table.Shape().Name)
+		}
+	}
+	return tables
+}
+
 // unique reports whether the match finds each seq at most once.
 func (m Match) unique() bool {
 	return m.capability != nil || !slices.ContainsFunc(m.table.Shape().KeyNames(), func(key string) bool {

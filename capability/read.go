@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"time"
 
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/data"
@@ -35,12 +36,12 @@ func (h *history) Replay(q backend.Querier, stored *link.Stored, span link.Span,
 	return nil
 }
 
-// Records returns the records up to head that a query picks. It adds to size the
+// Records returns the records of a span that a query picks. It adds to size the
 // bytes of text that each holds.
-func (h *history) Records(from link.Reader, stored *link.Stored, head int64, q Query, size *int) iter.Seq2[Record, error] {
+func (h *history) Records(from link.Reader, stored *link.Stored, span link.Span, q Query, size *int) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
 		s := h.selecting(stored, nil)
-		rows, err := s.run(from, head, q)
+		rows, err := s.run(from, span, q)
 		if err != nil {
 			yield(Record{}, err)
 			return
@@ -65,15 +66,15 @@ func (h *history) Records(from link.Reader, stored *link.Stored, head int64, q Q
 	}
 }
 
-func (s *statement) run(from link.Reader, head int64, q Query) (data.Rows, error) {
+func (s *statement) run(from link.Reader, span link.Span, q Query) (data.Rows, error) {
 	if err := s.narrow(q); err != nil {
 		return nil, err
 	}
-	s.within(link.Span{After: cmp.Or(q.After, link.Start), Through: min(cmp.Or(q.Through, head), head)})
+	s.within(link.Span{After: max(span.After, cmp.Or(q.After, link.Start)), Through: min(span.Through, cmp.Or(q.Through, span.Through))})
 	db, err := from.Flushed(s.log.Table)
-	for _, m := range q.Where {
-		if err == nil && m.table != nil && m.capability == nil {
-			_, err = from.Flushed(m.table.Shape().Name)
+	for _, table := range s.Listings(q) {
+		if err == nil {
+			_, err = from.Flushed(table)
 		}
 	}
 	if err != nil {
@@ -133,4 +134,23 @@ func (s *statement) assemble(row []data.Value, into *link.Record) error {
 		}
 	}
 	return nil
+}
+
+// LastBy returns the seq to stop at, at most through, so as to stop before the
+// first record that is later than t. Every record counts, whatever its kind.
+func (h *history) LastBy(q backend.Querier, t time.Time, through int64) (int64, error) {
+	s := h.selecting(&link.Stored{}, make([]bool, len(h.sources)))
+	for row, err := range q.Stream(s.sql()) {
+		if err != nil || row[seqColumn].Int > through {
+			return through, err
+		}
+		at, err := h.log.TimeFormat.parse(row[timeColumn])
+		if err != nil {
+			return 0, &RecordError{Seq: row[seqColumn].Int, Kind: row[kindColumn].Text, Table: h.log.Table, Column: h.log.Time, Err: err}
+		}
+		if at.After(t) {
+			return row[seqColumn].Int - 1, nil
+		}
+	}
+	return through, nil
 }

@@ -19,7 +19,6 @@ type stateOverlay struct {
 	groups  map[int]map[string]*group
 	removed data.Batch // keys that carried state dropped, if the pass asks
 	size    int        // bytes put since the last drain
-	drained bool
 }
 
 type entry struct {
@@ -176,28 +175,29 @@ func (o *stateOverlay) Drain(sink data.Sink, all bool) error {
 		}
 		return nil
 	}
-	var rows data.Batch
-	op := data.Upsert
-	if o.carried() && !o.drained {
-		op = data.Insert
-	}
+	var added, changed data.Batch
 	for key, e := range o.entries {
 		switch {
 		case e.row == e.stored:
 		case e.row == "":
 			o.removed.Add([]byte(key), len(key), e.from)
+		case e.stored == "":
+			added.Add([]byte(e.row), len(key), e.from)
 		default:
-			rows.Add([]byte(e.row), len(key), e.from)
+			changed.Add([]byte(e.row), len(key), e.from)
 		}
 		if e.stored = e.row; e.row == "" && o.carried() {
 			o.forget(key)
 		}
 	}
-	if o.drained = true; !o.carried() {
+	if !o.carried() {
 		o.entries, o.groups, o.size = nil, nil, 0
 	}
 	if err := send(data.Delete, &o.removed); err != nil {
 		return err
 	}
-	return send(op, &rows)
+	if err := send(data.Upsert, &changed); err != nil {
+		return err
+	}
+	return send(data.Insert, &added)
 }

@@ -18,6 +18,7 @@ const maxKey = 2000
 // Table, and trusts its callers to pass pointers of the declared types.
 type codec struct {
 	shape   *data.Shape
+	rowType reflect.Type
 	fields  []field // in the shape's order
 	key     []field // the key columns, at their offsets in the key type
 	indexed [][]int // for each index, its columns that are not in the key
@@ -116,6 +117,10 @@ func (c *codec) Decode(row any, first int, values []data.Value) error {
 		}
 	}
 	return nil
+}
+
+func (c *codec) Check(values []data.Value) error {
+	return c.Decode(reflect.New(c.rowType).Interface(), 0, values)
 }
 
 func (c *codec) Mutable() bool {

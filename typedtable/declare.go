@@ -35,7 +35,7 @@ func declare(name string, key, row reflect.Type, indexes []Index) (*codec, error
 	if err != nil {
 		return nil, err
 	}
-	c := &codec{shape: &data.Shape{Name: name}}
+	c := &codec{shape: &data.Shape{Name: name}, rowType: row}
 	for _, f := range all {
 		if i := slices.IndexFunc(c.fields, func(g field) bool { return strings.EqualFold(g.Name, f.Name) }); i >= 0 {
 			return nil, fmt.Errorf("field %s: column %s is already field %s", f.goName, f.Name, c.fields[i].goName)

@@ -8,6 +8,7 @@ package backend
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/jmoiron/sqlx"
@@ -53,6 +54,8 @@ const (
 type DB interface {
 	// Name is the target with any password removed.
 	Name() string
+	// DriverName is the name by which sqlx knows the database.
+	DriverName() string
 	// MaxColumns is the most columns that one SELECT may return.
 	MaxColumns() int
 	// Begin starts a transaction, which ctx governs up to its commit.
@@ -105,7 +108,7 @@ type Tx interface {
 	// ByteOrder is the collation under which text orders by bytes.
 	ByteOrder() string
 	// Verify checks a table's pages and indexes, and lists what is wrong.
-	Verify(table string) ([]string, error)
+	Verify(table string) ([]Fault, error)
 	// Orphans counts the rows whose foreign keys into these tables lead nowhere.
 	Orphans(tables []string) ([]Orphans, error)
 
@@ -142,6 +145,12 @@ type Stage struct {
 	Restore []string
 }
 
+// Fault is damage that Verify found.
+type Fault struct {
+	Pages  bool // to the table's pages, rather than to an index's entries
+	Detail string
+}
+
 // Orphans counts the rows of Table that refer to no row of Parent.
 type Orphans struct {
 	Table, Parent string
@@ -155,6 +164,7 @@ var (
 	ErrCorrupt        = errors.New("the database is damaged")
 	ErrUnavailable    = errors.New("the database cannot be reached")
 	ErrUnknownOutcome = errors.New("the outcome of the commit is unknown")
+	ErrOutdated       = errors.New("a table is not as it was")
 )
 
 // DuplicateError reports an inserted row whose key was already in its table.
@@ -179,4 +189,9 @@ func Sleep(ctx context.Context, d time.Duration) error {
 	case <-time.After(d):
 		return nil
 	}
+}
+
+// Locked reports a lock that was not had within the timeout.
+func Locked(timeout time.Duration) error {
+	return fmt.Errorf("%w for %s, by another writer or a rebuild; the transaction did not happen, so it is safe to retry", ErrLocked, timeout)
 }

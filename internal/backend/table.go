@@ -21,6 +21,7 @@ type Table struct {
 type Column struct {
 	Name, Type string
 	Nullable   bool
+	Generated  bool
 }
 
 // Column finds a column, ignoring case as SQL does.
@@ -73,5 +74,13 @@ func (t *Table) MissingIndexes(want *data.Shape) [][]string {
 		return slices.ContainsFunc(t.Indexes, func(have []string) bool {
 			return len(have) >= len(w) && slices.Equal(have[:len(w)], w)
 		})
+	})
+}
+
+// Has reports whether the table has all these columns.
+func (t *Table) Has(names []string) bool {
+	return !slices.ContainsFunc(names, func(name string) bool {
+		_, found := t.Column(name)
+		return !found
 	})
 }

@@ -18,6 +18,8 @@ type Table interface {
 	Unpack(row any, packed string) error
 	// Decode sets a row's columns, from first on, to values.
 	Decode(row any, first int, values []data.Value) error
+	// Check reports whether values, one for each column, would decode.
+	Check(values []data.Value) error
 	// Mutable reports whether a row refers to memory that can be altered.
 	Mutable() bool
 	// Detach makes a row share no mutable memory with the one it was copied from.

@@ -1,0 +1,114 @@
+package spill
+
+import (
+	"bufio"
+	"bytes"
+	"container/heap"
+	"context"
+	"encoding/binary"
+	"errors"
+	"io"
+	"slices"
+
+	"github.com/refold/refold/internal/backend"
+	"github.com/refold/refold/internal/data"
+)
+
+// Entry is the last thing that happened to a key. Its bytes are valid until the
+// cursor moves.
+type Entry struct {
+	Key, Row []byte // packed
+	Origin   data.Origin
+	Removed  bool
+}
+
+// Cursor merges a File's runs, giving each key once, in order.
+type Cursor struct {
+	Entry
+	ctx   context.Context //nolint:containedctx // It governs the cursor, as in database/sql.
+	table *data.Shape
+	runs  runs
+	valid bool
+}
+
+type run struct {
+	Entry
+	in *bufio.Reader
+}
+
+// Read returns a cursor on the first key.
+func (f *File) Read(ctx context.Context) (*Cursor, error) {
+	c := &Cursor{ctx: ctx, table: f.table}
+	if f.file != nil {
+		if err := f.out.Flush(); err != nil {
+			return nil, failed(err)
+		}
+	}
+	ends := append(slices.Clone(f.runs), f.size)
+	for i, start := range f.runs {
+		r := &run{in: bufio.NewReaderSize(io.NewSectionReader(f.file, start, ends[i+1]-start), 32<<10)}
+		if err := r.read(); err != nil {
+			return nil, failed(err)
+		}
+		heap.Push(&c.runs, r)
+	}
+	return c, c.Next()
+}
+
+func (r *run) read() error {
+	header, err := r.in.Peek(headerSize)
+	if err != nil {
+		return err
+	}
+	size := int(binary.LittleEndian.Uint32(header))
+	r.Row = slices.Grow(r.Row[:0], size)[:size]
+	r.Key = r.Row[:binary.LittleEndian.Uint16(header[4:])]
+	r.Origin = data.Origin{Kind: binary.LittleEndian.Uint16(header[6:]), Seq: int64(binary.LittleEndian.Uint64(header[8:]))}
+	r.Removed = data.Op(header[16]) == data.Delete
+	_, _ = r.in.Discard(headerSize)
+	_, err = io.ReadFull(r.in, r.Row)
+	return err
+}
+
+// Valid reports whether the cursor is on a key.
+func (c *Cursor) Valid() bool { return c.valid }
+
+// Next moves to the next key. Two rows with one key are a *backend.DuplicateError.
+func (c *Cursor) Next() error {
+	c.valid = false
+	for len(c.runs) > 0 && (!c.valid || bytes.Equal(c.runs[0].Key, c.Key)) {
+		r := c.runs[0]
+		if c.valid && !c.Removed && !r.Removed {
+			later := r.Origin
+			if c.Origin.Seq > later.Seq {
+				later = c.Origin
+			}
+			return &backend.DuplicateError{Table: c.table, Key: string(c.Key), Origin: later}
+		}
+		// A row is a table's final state, so it outranks any removal.
+		if !c.valid || c.Removed && (!r.Removed || r.Origin.Seq > c.Origin.Seq) {
+			c.Entry, r.Entry, c.valid = r.Entry, c.Entry, true
+		}
+		switch err := r.read(); {
+		case errors.Is(err, io.EOF):
+			heap.Pop(&c.runs)
+		case err != nil:
+			return failed(err)
+		default:
+			heap.Fix(&c.runs, 0)
+		}
+	}
+	return c.ctx.Err()
+}
+
+type runs []*run
+
+func (h runs) Len() int           { return len(h) }
+func (h runs) Less(i, j int) bool { return bytes.Compare(h[i].Key, h[j].Key) < 0 }
+func (h runs) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
+func (h *runs) Push(x any)        { *h = append(*h, x.(*run)) } //nolint:forcetypeassert // Only Read pushes.
+
+func (h *runs) Pop() any {
+	*h = (*h)[:len(*h)-1]
+	return nil
+}

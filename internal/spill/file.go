@@ -1,0 +1,69 @@
+// Package spill sorts a table's rows through a temporary file, so that a
+// comparison's memory does not grow with them.
+package spill
+
+import (
+	"bufio"
+	"encoding/binary"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/refold/refold/internal/data"
+)
+
+// File is one table's rows, and the keys removed from it, in sorted runs. The zero
+// File is empty.
+type File struct {
+	table   *data.Shape
+	file    *os.File
+	out     *bufio.Writer
+	runs    []int64 // where each starts
+	size    int64
+	lastKey string
+}
+
+// Each row is preceded by its length, its key's length, its kind, its seq, and
+// whether it is a removed key.
+const headerSize = 4 + 2 + 2 + 8 + 1
+
+func failed(err error) error {
+	return fmt.Errorf("the comparison's temporary file: %w; make room there, or set TMPDIR", err)
+}
+
+// Add sorts a change's rows and writes them. It is a data.Sink.
+func (f *File) Add(c data.Change) (err error) {
+	if f.file == nil {
+		if f.file, err = os.CreateTemp("", "refold-spill-"); err != nil {
+			return failed(err)
+		}
+		// Where an open file can be removed, not even a kill leaves it behind.
+		_ = os.Remove(f.file.Name())
+		f.table, f.out = c.Table, bufio.NewWriterSize(f.file, 64<<10)
+	}
+	c.Rows.Sort()
+	if f.runs == nil || c.Rows.Key(0) < f.lastKey {
+		f.runs = append(f.runs, f.size)
+	}
+	f.lastKey = strings.Clone(c.Rows.Key(c.Rows.Len() - 1))
+	for i := range c.Rows.Len() {
+		row, from := c.Rows.Row(i), c.Rows.Origin(i)
+		b := binary.LittleEndian.AppendUint32(f.out.AvailableBuffer(), uint32(len(row)))
+		b = binary.LittleEndian.AppendUint16(b, uint16(len(c.Rows.Key(i))))
+		b = binary.LittleEndian.AppendUint16(b, from.Kind)
+		b = binary.LittleEndian.AppendUint64(b, uint64(from.Seq))
+		if _, err := f.out.Write(append(append(b, byte(c.Op)), row...)); err != nil {
+			return failed(err)
+		}
+		f.size += int64(headerSize + len(row))
+	}
+	return nil
+}
+
+// Close removes the file.
+func (f *File) Close() {
+	if f.file != nil {
+		_ = f.file.Close()
+		_ = os.Remove(f.file.Name())
+	}
+}

@@ -1,0 +1,100 @@
+//go:build cgo
+
+package sqlite
+
+import (
+	"context"
+	"database/sql/driver"
+	"errors"
+	"strings"
+
+	"github.com/mattn/go-sqlite3"
+
+	"github.com/refold/refold/internal/backend"
+	"github.com/refold/refold/internal/data"
+)
+
+const maxVariables = 32766
+
+// chunk returns how many of the remaining rows the next statement takes. A few
+// fixed sizes keep the statement cache small.
+func chunk(remaining, width int) int {
+	for _, n := range [...]int{128, 32, 8} {
+		if remaining >= n && n*width <= maxVariables {
+			return n
+		}
+	}
+	return min(remaining, 7)
+}
+
+// Write applies a change, in key order and many rows to a statement.
+func (t *tx) Write(c data.Change) error {
+	c.Rows.Sort()
+	w := writer{tx: t, change: c, width: len(c.Table.Columns)}
+	if c.Op == data.Delete {
+		w.width = c.Table.Keys
+	}
+	for i, n := 0, 1; i < c.Rows.Len(); i += n {
+		if c.Op != data.Delete {
+			n = chunk(c.Rows.Len()-i, w.width)
+		}
+		if err := w.write(i, n); err != nil {
+			return w.blame(i, n, err)
+		}
+	}
+	return nil
+}
+
+type writer struct {
+	*tx
+	change data.Change
+	width  int
+	sql    string
+	args   []driver.NamedValue
+}
+
+func (w *writer) write(first, n int) error {
+	if len(w.args) != n*w.width {
+		tuple := "(" + strings.Repeat("?,", w.width-1) + "?)"
+		w.sql = backend.WriteStatement(w.change.Table, w.change.Op, strings.Repeat(tuple+",", n-1)+tuple)
+		w.args = make([]driver.NamedValue, n*w.width)
+	}
+	for i := range n {
+		row := w.change.Rows.Row(first + i)
+		for at := i * w.width; row != ""; at++ {
+			var v data.Value
+			v, row = data.Unpack(row)
+			w.args[at].Ordinal = at + 1
+			// Sorted rows repeat their leading text, which need not be boxed again.
+			if i > 0 && v.Class == data.ClassText && w.args[at-w.width].Value == v.Text {
+				w.args[at].Value = w.args[at-w.width].Value
+			} else {
+				w.args[at].Value = v.Driver()
+			}
+		}
+	}
+	// Query binds all its arguments in one call into C; Exec takes a call for each.
+	return w.start(w.sql, func(conn *sqlite3.SQLiteConn) error {
+		rows, err := conn.QueryContext(context.Background(), w.sql, w.args)
+		if err != nil {
+			return err
+		}
+		return rows.Close()
+	})
+}
+
+func duplicate(err error) bool {
+	e, ok := errors.AsType[sqlite3.Error](err)
+	return ok && (e.ExtendedCode == sqlite3.ErrConstraintPrimaryKey || e.ExtendedCode == sqlite3.ErrConstraintRowID)
+}
+
+// blame finds the row of a failed statement whose key was taken, by writing its
+// rows one at a time. The transaction is about to be rolled back anyway.
+func (w *writer) blame(first, n int, err error) error {
+	for i := first; i < first+n && duplicate(err); i++ {
+		if duplicate(w.write(i, 1)) {
+			return backend.Duplicate(w.change, i)
+		}
+	}
+	return err
+}

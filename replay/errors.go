@@ -1,0 +1,47 @@
+package replay
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/refold/refold/internal/backend"
+)
+
+// Errors to test for with [errors.Is]. A bad record is a [*capability.RecordError].
+var (
+	// ErrNotFound means that the target is not a store of this schema.
+	ErrNotFound = backend.ErrNotFound
+	// ErrLocked means that a lock was not had within the timeout. The transaction
+	// did not happen, so it is safe to retry.
+	ErrLocked = backend.ErrLocked
+	// ErrCorrupt means that the database is damaged. If its history is whole,
+	// [Store.Copy] rescues it.
+	ErrCorrupt = backend.ErrCorrupt
+	// ErrUnavailable means that the server could not be reached, or the connection
+	// was lost before a commit. The transaction did not happen.
+	ErrUnavailable = backend.ErrUnavailable
+	// ErrUnknownOutcome means that the connection was lost during a commit, which
+	// may have happened. Retry only what is idempotent.
+	ErrUnknownOutcome = backend.ErrUnknownOutcome
+	// ErrIncompatible means that the schema does not fit the database: it would
+	// misread history, a table's name is taken, or the format is newer.
+	ErrIncompatible = errors.New("the schema does not fit the database")
+	// ErrReadOnly refuses a write to a store opened read-only, or an append to an
+	// adopted log.
+	ErrReadOnly = errors.New("read-only")
+)
+
+// StaleError refuses work that needs a projection which is [Stale] or [Superseded].
+type StaleError struct{ ProjectionStatus }
+
+// Error names the projection, why it cannot be used, and the way on.
+func (e *StaleError) Error() string {
+	if e.State == Superseded {
+		return fmt.Sprintf("projection %s is superseded: %s; use that build, or go back to this one with its rebuild-projections --only %[1]s", e.Name, e.Reason)
+	}
+	return fmt.Sprintf("projection %s is stale: %s; run rebuild-projections --if-stale", e.Name, e.Reason)
+}
+
+func incompatible(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrIncompatible, fmt.Sprintf(format, args...))
+}

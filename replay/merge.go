@@ -1,0 +1,134 @@
+package replay
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/refold/refold/internal/backend"
+	"github.com/refold/refold/internal/data"
+	"github.com/refold/refold/internal/link"
+	"github.com/refold/refold/internal/spill"
+)
+
+// merge walks a table's stored and expected rows together, in key order.
+type merge struct {
+	TableComparison
+	table    link.Table
+	shape    *data.Shape
+	maxDiffs int
+	columns  []int // the declared columns that the stored table has
+	names    []string
+}
+
+// selectFrom reads the stored rows. If the shape has changed, the columns that both
+// shapes have are compared.
+func (m *merge) selectFrom(actual *backend.Table, tx backend.Tx) string {
+	var order []string
+	for i, c := range m.shape.Columns {
+		stored, found := actual.Column(c.Name)
+		if found {
+			m.columns, m.names = append(m.columns, i), append(m.names, c.Name)
+		}
+		if key := "t." + backend.Quote(c.Name); i < m.shape.Keys && strings.EqualFold(stored.Type, tx.ColumnType(data.TypeText)) {
+			order = append(order, key+" COLLATE "+tx.ByteOrder())
+		} else if i < m.shape.Keys {
+			order = append(order, key)
+		}
+	}
+	return "SELECT " + backend.List("t.", m.names) + " FROM " + backend.Quote(m.shape.Name) + " t ORDER BY " + strings.Join(order, ", ")
+}
+
+func (m *merge) run(ctx context.Context, stored data.Rows, file *spill.File) error {
+	want, err := file.Read(ctx)
+	if err != nil {
+		return err
+	}
+	var packed []byte
+	for row, err := range stored {
+		if errors.Is(err, ErrCorrupt) {
+			m.note(CorruptTable, err.Error())
+			break
+		} else if err != nil {
+			return err
+		}
+		packed = data.PackAll(packed[:0], row[:m.shape.Keys])
+		keyLen := len(packed)
+		packed = data.PackAll(packed, row[m.shape.Keys:])
+		if want.Valid() && !want.Removed && string(packed) == string(want.Row) {
+			m.Rows++
+			err = want.Next()
+		} else {
+			err = m.differ(row, string(packed[:keyLen]), want)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return m.missBefore("\xff", want)
+}
+
+// missBefore counts as missing the expected rows whose keys come before key.
+func (m *merge) missBefore(key string, want *spill.Cursor) error {
+	for want.Valid() && string(want.Key) < key {
+		if !want.Removed {
+			m.Rows++
+			m.Missing++
+			m.keep(nil, data.UnpackAll(string(want.Row)), nil, want.Origin.Seq)
+		}
+		if err := want.Next(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// differ places a stored row that is not simply the next expected one.
+func (m *merge) differ(stored []data.Value, key string, want *spill.Cursor) error {
+	if len(stored) == len(m.shape.Columns) {
+		if err := m.table.Check(stored); err != nil {
+			m.note(WrongType, "at "+m.shape.Describe(key)+", "+err.Error())
+		}
+	}
+	// A key of the wrong type has no place in the order, and matches nothing.
+	ordered := true
+	for i, c := range m.shape.Columns[:m.shape.Keys] {
+		ordered = ordered && stored[i].Class == c.Type.Class() && (c.Type != data.TypeText || !strings.Contains(stored[i].Text, "\x00"))
+	}
+	if ordered {
+		if err := m.missBefore(key, want); err != nil {
+			return err
+		}
+	}
+	if !want.Valid() || string(want.Key) != key {
+		m.Extra++
+		m.keep(stored, nil, nil, 0)
+		return nil
+	}
+	if want.Removed {
+		m.Extra++
+		m.keep(stored, nil, nil, want.Origin.Seq)
+		return want.Next()
+	}
+	expected := data.UnpackAll(string(want.Row))
+	var changed []string
+	for i, column := range m.columns {
+		if stored[i] != expected[column] {
+			changed = append(changed, m.names[i])
+		}
+	}
+	if m.Rows++; changed != nil {
+		m.Changed++
+		m.keep(stored, expected, changed, want.Origin.Seq)
+	}
+	return want.Next()
+}
+
+func (m *merge) keep(stored, expected []data.Value, changed []string, seq int64) {
+	if len(m.Diffs) < m.maxDiffs {
+		key := slices.Concat(stored, expected)[:m.shape.Keys]
+		names := m.shape.Names()
+		m.Diffs = append(m.Diffs, Diff{rowOf(names, key), rowOf(m.names, stored), rowOf(names, expected), append([]string{}, changed...), seq})
+	}
+}

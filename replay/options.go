@@ -1,0 +1,71 @@
+package replay
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/refold/refold/internal/backend"
+	"github.com/refold/refold/internal/link"
+)
+
+// Options says how to open a store. The zero value opens a SQLite file to write,
+// creating it if need be, with durable commits.
+type Options struct {
+	// Backend opens postgres:// URLs. Pass postgres.Backend(). A path is always SQLite.
+	Backend Backend
+	// ReadOnly never creates, migrates or rebuilds, and refuses writes.
+	ReadOnly bool
+	// Create says where a store that does not exist may be made.
+	Create Creation
+	// OnStale says what Open and each write do about a [Stale] projection.
+	OnStale StalePolicy
+	// Timeout is how long to wait for a lock. Zero is 30 seconds, and a negative
+	// value does not wait.
+	Timeout time.Duration
+	// RelaxedSync lets a commit return before it is on disk. A power cut may then
+	// lose the latest commits, but leaves the store consistent.
+	RelaxedSync bool
+	// BufferRows is the most rows of one table that a pass holds before writing
+	// them. Zero is 262,144. No table buffers more than 8 MiB.
+	BufferRows int
+	// Now is the clock that dates records. Nil is [time.Now].
+	Now func() time.Time
+	// Progress, if set, is told how many of a replay's records are done, from the
+	// goroutine that asked for the rebuild, comparison or copy.
+	Progress func(done, total int64)
+	// Logger is told of rebuilds and, at debug level, of each statement without its
+	// arguments. Nil logs nothing.
+	Logger *slog.Logger
+}
+
+// Backend is a database other than SQLite. Package postgres provides one.
+type Backend interface{ link.Boxed[backend.Driver] }
+
+// Creation says where Open may make a store.
+type Creation int
+
+// The choices of [Options].Create.
+const (
+	// CreateAnywhere also adds a store to a file that has an application's tables.
+	CreateAnywhere Creation = iota
+	// CreateInEmpty refuses a SQLite file that holds something else.
+	CreateInEmpty
+	// CreateNever opens only a store that exists.
+	CreateNever
+)
+
+// StalePolicy says what to do about a [Stale] projection.
+type StalePolicy int
+
+// The choices of [Options].OnStale.
+const (
+	// RebuildStale rebuilds it in one transaction, while other writers wait.
+	RebuildStale StalePolicy = iota
+	// RebuildStaleOnline rebuilds it while writers in other processes go on.
+	RebuildStaleOnline
+	// RefuseStale fails with a [StaleError].
+	RefuseStale
+	// LeaveStale leaves it, so Open changes nothing in a store that exists. Appends
+	// pass it by, and a typed read of its tables in a [Tx] fails.
+	LeaveStale
+)

@@ -1,0 +1,78 @@
+package replay
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+
+	"github.com/jmoiron/sqlx"
+)
+
+// plainSQL runs a caller's statements in a transaction, each after a flush. It has
+// no Commit, so the caller cannot end the transaction by mistake.
+type plainSQL struct{ view *view }
+
+func (p plainSQL) conn() (*sqlx.Conn, error) {
+	if _, err := p.view.Flushed(""); err != nil {
+		return nil, err
+	}
+	return p.view.tx.SQL()
+}
+
+// scoped returns a context that ends with the transaction.
+func (p plainSQL) scoped(ctx context.Context) context.Context {
+	ctx, cancel := context.WithCancel(ctx)
+	p.view.cancels = append(p.view.cancels, cancel)
+	return ctx
+}
+
+func (p plainSQL) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
+	conn, err := p.conn()
+	if err != nil {
+		return nil, err
+	}
+	return conn.ExecContext(ctx, query, args...)
+}
+
+func (p plainSQL) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
+	conn, err := p.conn()
+	if err != nil {
+		return nil, err
+	}
+	return conn.QueryContext(p.scoped(ctx), query, args...)
+}
+
+func (p plainSQL) QueryxContext(ctx context.Context, query string, args ...any) (*sqlx.Rows, error) {
+	conn, err := p.conn()
+	if err != nil {
+		return nil, err
+	}
+	return conn.QueryxContext(p.scoped(ctx), query, args...) //nolint:sqlclosecheck // The caller closes them.
+}
+
+func (p plainSQL) QueryRowxContext(ctx context.Context, query string, args ...any) *sqlx.Row {
+	conn, err := p.conn()
+	if err != nil {
+		// Only a database can make a Row that holds an error.
+		failing := sqlx.NewDb(sql.OpenDB(refusal{err}), "")
+		defer failing.Close()
+		return failing.QueryRowxContext(ctx, query)
+	}
+	return conn.QueryRowxContext(p.scoped(ctx), query, args...)
+}
+
+func (p plainSQL) DriverName() string { return p.view.db.DriverName() }
+
+func (p plainSQL) Rebind(query string) string {
+	return sqlx.Rebind(sqlx.BindType(p.DriverName()), query)
+}
+
+func (p plainSQL) BindNamed(query string, arg any) (string, []any, error) {
+	return sqlx.BindNamed(sqlx.BindType(p.DriverName()), query, arg)
+}
+
+// refusal is a database that cannot be connected to.
+type refusal struct{ err error }
+
+func (r refusal) Connect(context.Context) (driver.Conn, error) { return nil, r.err }
+func (refusal) Driver() driver.Driver                          { return nil }

@@ -1,0 +1,79 @@
+package replay
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/jmoiron/sqlx"
+
+	"github.com/refold/refold/capability"
+)
+
+// Tx is a write transaction. It reads as a [Snapshot] does, and its reads see what
+// it has appended. It is a typedtable.Reader.
+type Tx struct{ Snapshot }
+
+// Write runs fn in a write transaction, and commits unless fn fails or panics.
+// Writers take turns, so nothing that fn reads can change before it commits: this
+// is where business rules belong. Projections are checked and caught up first.
+func (s *Store) Write(ctx context.Context, fn func(*Tx) error) error {
+	return s.write(ctx, s.options.OnStale, func(l *live) error {
+		if _, err := l.catchUp(0); err != nil {
+			return err
+		}
+		v := &view{session: l.session, live: l}
+		defer v.end()
+		return fn(&Tx{*v.snapshot()})
+	})
+}
+
+// Append appends one record in a transaction of its own, and returns its seq.
+func (s *Store) Append(ctx context.Context, r capability.Record) (seq int64, err error) {
+	err = s.Write(ctx, func(tx *Tx) (err error) {
+		seq, err = tx.Append(r)
+		return err
+	})
+	if err != nil {
+		return 0, err
+	}
+	return seq, nil
+}
+
+// Append adds a record, folds it into the projections, and returns its seq. Rows
+// are buffered, so many appends in one transaction are fast.
+//
+// A record that does not fit its kind is refused, and the transaction may go on.
+// If a handler fails, so does the whole transaction.
+func (tx *Tx) Append(r capability.Record) (int64, error) {
+	l := tx.view.live
+	switch {
+	case tx.view.ended:
+		return 0, errEnded
+	case l.layout.Adopted:
+		return 0, fmt.Errorf("an adopted log is %w; append with the program that owns it", ErrReadOnly)
+	case r.Seq == 0 && l.head == math.MaxInt64:
+		return 0, errors.New("history has used the highest seq that there is")
+	case r.Seq == 0:
+		r.Seq = l.head + 1
+	case r.Seq <= l.head:
+		return 0, &capability.RecordError{Seq: r.Seq, Kind: r.Kind, Err: fmt.Errorf("its seq must be above the head, %d", l.head)}
+	}
+	if r.At.IsZero() {
+		r.At = tx.Now()
+	}
+	if err := l.append(r); err != nil {
+		return 0, err
+	}
+	return r.Seq, nil
+}
+
+// Now returns the store's clock, as a record appended now would hold it.
+func (tx *Tx) Now() time.Time { return tx.view.options.Now().UTC().Truncate(time.Microsecond) }
+
+// SQL returns the transaction for plain statements, as on an application's own
+// tables. Each sees the rows of every record appended so far. They are passed on
+// untouched, so they use the database's own placeholders.
+func (tx *Tx) SQL() sqlx.ExtContext { return plainSQL{tx.view} }
