@@ -2,6 +2,7 @@ package replay
 
 import (
 	"encoding/json"
+	"fmt"
 	"math"
 	"strings"
 
@@ -55,6 +56,23 @@ type Diff struct {
 	Seq int64 `json:"seq"`
 }
 
+// String renders the difference as one printable line.
+func (d Diff) String() string {
+	switch {
+	case d.Stored == nil:
+		return fmt.Sprintf("missing  %s  (written by record %d)", d.Expected, d.Seq)
+	case d.Expected == nil && d.Seq == 0:
+		return fmt.Sprintf("extra    %s  (no record wrote it)", d.Stored)
+	case d.Expected == nil:
+		return fmt.Sprintf("extra    %s  (removed by record %d)", d.Stored, d.Seq)
+	}
+	var changes []string
+	for _, name := range d.Columns {
+		changes = append(changes, fmt.Sprintf("%s is %s, should be %s", name, d.Stored.value(name), d.Expected.value(name)))
+	}
+	return fmt.Sprintf("changed  %s: %s  (written by record %d)", d.Key, strings.Join(changes, "; "), d.Seq)
+}
+
 // Row is a row's columns, in order. Its JSON form is an object.
 type Row []Cell
 
@@ -70,6 +88,15 @@ func rowOf(names []string, values []data.Value) (row Row) {
 		row = append(row, Cell{names[i], v.Driver()})
 	}
 	return row
+}
+
+func (r Row) value(column string) data.Value {
+	for _, c := range r {
+		if c.Column == column {
+			return data.FromDriver(c.Value)
+		}
+	}
+	return data.Value{}
 }
 
 // String renders the row as name=value pairs, printable and with long values cut.

@@ -6,6 +6,7 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/jmoiron/sqlx"
 
@@ -35,6 +36,9 @@ func (s *Store) Read(ctx context.Context, fn func(*Snapshot) error) error {
 
 // Head returns the seq of the latest record, or 0 if there is none.
 func (s *Snapshot) Head() int64 { return s.view.head }
+
+// Now returns the store's clock, as a record appended now would hold it.
+func (s *Snapshot) Now() time.Time { return s.view.options.Now().UTC().Truncate(time.Microsecond) }
 
 // Skipped returns the seqs that reads pass over, because an operator said so.
 func (s *Snapshot) Skipped() []int64 { return slices.Clone(s.view.catalog.Skipped) }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"time"
 
 	"github.com/jmoiron/sqlx"
 
@@ -69,9 +68,6 @@ func (tx *Tx) Append(r capability.Record) (int64, error) {
 	}
 	return r.Seq, nil
 }
-
-// Now returns the store's clock, as a record appended now would hold it.
-func (tx *Tx) Now() time.Time { return tx.view.options.Now().UTC().Truncate(time.Microsecond) }
 
 // SQL returns the transaction for plain statements, as on an application's own
 // tables. Each sees the rows of every record appended so far. They are passed on

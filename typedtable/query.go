@@ -127,18 +127,19 @@ func (c *codec) Stored(q backend.Querier, prefix string) iter.Seq2[string, error
 	for i := range values {
 		filters[i] = link.Filter{Column: c.fields[i].Name, Op: "=", Type: c.fields[i].Type, Values: values[i : i+1]}
 	}
-	var query Query
-	if len(values) == c.shape.Keys {
-		query.Limit = 1
-	}
 	return func(yield func(string, error) bool) {
-		for row, err := range c.query(q, filters, query) {
-			if !yield(string(data.PackAll(nil, row)), err) {
+		for row, err := range c.query(atOnce{q}, filters, Query{}) {
+			if !yield(string(data.PackAll(make([]byte, 0, 128), row)), err) {
 				return
 			}
 		}
 	}
 }
+
+// atOnce reads in one round trip a result that will be kept whole anyway.
+type atOnce struct{ backend.Querier }
+
+func (q atOnce) Stream(sql string, args ...data.Value) data.Rows { return q.Query(sql, args...) }
 
 // query builds and runs the one form of SELECT that typed reads use.
 func (c *codec) query(db backend.Querier, filters []link.Filter, q Query) data.Rows {

@@ -115,12 +115,18 @@ func ObjectName(table string, parts ...string) string {
 // WriteStatement renders the statement that applies a change to some rows.
 // tuples is their placeholders, as in "(?, ?), (?, ?)".
 func WriteStatement(table *data.Shape, op data.Op, tuples string) string {
+	if op == data.Delete {
+		return "DELETE FROM " + Quote(table.Name) + " WHERE (" + List("", table.KeyNames()) + ") = " + tuples
+	}
+	return InsertStatement(table, op, "VALUES "+tuples)
+}
+
+// InsertStatement inserts or upserts the rows of a VALUES list or a SELECT. An
+// upsert leaves alone a row that is equal, and unlike REPLACE it cascades nothing.
+func InsertStatement(table *data.Shape, op data.Op, rows string) string {
 	name, names := Quote(table.Name), table.Names()
 	keys, rest := names[:table.Keys], names[table.Keys:]
-	if op == data.Delete {
-		return "DELETE FROM " + name + " WHERE (" + List("", keys) + ") = " + tuples
-	}
-	insert := "INSERT INTO " + name + " (" + List("", names) + ") VALUES " + tuples
+	insert := "INSERT INTO " + name + " (" + List("", names) + ") " + rows
 	if op == data.Insert {
 		return insert
 	}
@@ -128,9 +134,11 @@ func WriteStatement(table *data.Shape, op data.Op, tuples string) string {
 	if len(rest) == 0 {
 		return insert + "NOTHING"
 	}
-	proposed := "(" + List("excluded.", rest) + ")"
-	return insert + "UPDATE SET (" + List("", rest) + ") = (SELECT " + proposed[1:] +
-		" WHERE (" + List(name+".", rest) + ") IS DISTINCT FROM " + proposed
+	updates := make([]string, len(rest))
+	for i, column := range rest {
+		updates[i] = Quote(column) + " = excluded." + Quote(column)
+	}
+	return insert + "UPDATE SET " + strings.Join(updates, ", ") + " WHERE (" + List(name+".", rest) + ") IS DISTINCT FROM (" + List("excluded.", rest) + ")"
 }
 
 // Limited runs a query for at most limit rows, or for all of them if limit is 0.

@@ -1,0 +1,149 @@
+package bus
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/refold/refold/replay"
+	"github.com/refold/refold/typedtable"
+)
+
+// decide applies the bus's rules to a normalised record, fills in whatever depends
+// on the clock or on who is present, and appends it. A live call and an import both
+// come through here.
+func decide(tx *replay.Tx, r *Record) (err error) {
+	if r.Seq != 0 && r.Seq <= tx.Head() {
+		return invalid("seq", "%d is not above the head, %d; seqs must rise", r.Seq, tx.Head())
+	}
+	if r.At.IsZero() {
+		r.At = tx.Now()
+	}
+	switch r.Kind {
+	case "message":
+		err = decideMessage(tx, r)
+	case "claim":
+		err = decideClaim(tx, r)
+	case "release":
+		err = decideRelease(tx, r)
+	case "read":
+		if r.Through > tx.Head() {
+			err = invalid("through", "%d is past the head, %d", r.Through, tx.Head())
+		}
+	}
+	if err == nil {
+		r.Seq, err = tx.Append(r.stored())
+	}
+	return err
+}
+
+func decideMessage(tx *replay.Tx, r *Record) (err error) {
+	if r.Key != "" {
+		if first, used, err := publicationKeys.Get(tx, senderKey{r.From, r.Key}); err != nil {
+			return err
+		} else if used {
+			return &ReuseError{"key", r.Key, first.Seq}
+		}
+	}
+	for _, seq := range r.Answers {
+		if _, found, err := identities.Get(tx, seq); err != nil || !found {
+			return cmp.Or(err, invalid("answers", "there is no message %d", seq))
+		}
+	}
+	if r.Recipients == nil {
+		if r.Recipients, err = audience(tx, r.From, r.To); err != nil {
+			return err
+		}
+	}
+	if len(r.Recipients) > maxRecipients {
+		return invalid("recipients", "there are %d, over the limit of 10,000 recipients", len(r.Recipients))
+	}
+	for _, name := range r.Mentions {
+		if !slices.Contains(r.Recipients, name) {
+			return invalid("mentions", "%s is not a recipient", name)
+		}
+	}
+	if r.Mentions == nil {
+		r.Mentions = mentioned(r.Text, r.Recipients)
+	}
+	return nil
+}
+
+func audience(tx *replay.Tx, sender, target string) ([]string, error) {
+	if !isChannel(target) {
+		return []string{target}, nil
+	}
+	agents := []string{}
+	for m, err := range channelMembers.Select(tx, typedtable.Query{Where: []typedtable.Filter{typedtable.Eq("channel", target)}}) {
+		if err != nil {
+			return nil, err
+		}
+		if m.Agent != sender {
+			agents = append(agents, m.Agent)
+		}
+	}
+	return agents, nil
+}
+
+// holdings is the current holders of some resources.
+type holdings map[string]holding
+
+func holdingsOf(from typedtable.Reader, resources []string) (holdings, error) {
+	held := holdings{}
+	for _, resource := range resources {
+		if h, found, err := heldResources.Get(from, resource); err != nil {
+			return nil, err
+		} else if found {
+			held[resource] = h
+		}
+	}
+	return held, nil
+}
+
+func (held holdings) get(resource string) (holding, bool) {
+	h, found := held[resource]
+	return h, found
+}
+
+func decideClaim(tx *replay.Tx, r *Record) error {
+	if first, used, err := claimOperations.Get(tx, r.Operation); err != nil {
+		return err
+	} else if used {
+		return &ReuseError{"operation", r.Operation, first.Seq}
+	}
+	held, err := holdingsOf(tx, r.Resources)
+	if err != nil {
+		return err
+	}
+	expired := slices.DeleteFunc(slices.Clone(r.Resources), func(resource string) bool {
+		h, found := held[resource]
+		return !found || !r.Force && !h.ended(r.At)
+	})
+	for _, resource := range r.Expired {
+		if !slices.Contains(expired, resource) {
+			return invalid("expired", "%q must be among the claim's resources, and held under a lease that has ended or that the claim forces", resource)
+		}
+	}
+	if r.Expired == nil {
+		r.Expired = expired
+	}
+	_, _, err = r.claimed().transfer(r.From, 0).settle(held.get)
+	return err
+}
+
+func decideRelease(tx *replay.Tx, r *Record) error {
+	held, err := holdingsOf(tx, r.Resources)
+	if err == nil {
+		_, _, err = r.released().transfer(r.From).settle(held.get)
+	}
+	return err
+}
+
+// repeats reports whether r asks for just what first did.
+func (r *Record) repeats(first Record) bool {
+	return r.From == first.From && r.To == first.To && r.Type == first.Type && r.Text == first.Text &&
+		sameSet(r.Answers, first.Answers) && sameSet(r.Resources, first.Resources)
+}
+
+func sameSet[T cmp.Ordered](a, b []T) bool {
+	return slices.Equal(slices.Sorted(slices.Values(a)), slices.Sorted(slices.Values(b)))
+}

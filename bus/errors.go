@@ -1,0 +1,115 @@
+package bus
+
+import (
+	"fmt"
+	"strings"
+	"time"
+)
+
+// Holder is who holds a resource.
+type Holder struct {
+	Resource string `json:"resource"`
+	Agent    string `json:"holder"`
+	// Claim is the seq of the claim, which is its fencing token.
+	Claim int64 `json:"claim"`
+	// Until is when the lease ends. Zero is never.
+	Until time.Time `json:"until,omitzero"`
+}
+
+func (h holding) public() Holder {
+	holder := Holder{Resource: h.Resource, Agent: h.Owner, Claim: h.Claim}
+	if h.Until != nil {
+		holder.Until = *h.Until
+	}
+	return holder
+}
+
+func (h holding) ended(now time.Time) bool { return h.Until != nil && !h.Until.After(now) }
+
+func (h Holder) describe() string {
+	until := "with no end"
+	if !h.Until.IsZero() {
+		until = "until " + h.Until.Format(time.RFC3339)
+	}
+	return fmt.Sprintf("%q is held by %s under claim %d, %s", h.Resource, h.Agent, h.Claim, until)
+}
+
+// ConflictError refuses a claim, naming the first resource that another agent holds.
+type ConflictError struct{ Holder }
+
+// Error names the holder, the claim and the end of its lease.
+func (e *ConflictError) Error() string {
+	return e.describe() + "; wait, ask the holder, or force the claim"
+}
+
+// NotHeldError refuses a release. Its Holder has only the Resource if nobody holds that.
+type NotHeldError struct {
+	Holder
+	// By is the agent who tried.
+	By string
+}
+
+func notHeld(resource, by string, h holding) error {
+	h.Resource = resource
+	return &NotHeldError{h.public(), by}
+}
+
+// Error says who holds the resource, if anyone does.
+func (e *NotHeldError) Error() string {
+	switch {
+	case e.Resource == "":
+		return fmt.Sprintf("%s holds nothing under that claim; it was released, renewed or taken over", e.By)
+	case e.Agent == "":
+		return fmt.Sprintf("nobody holds %q", e.Resource)
+	case e.Agent == e.By:
+		return e.describe() + ", not under the claim named"
+	}
+	return e.describe() + "; only its holder can release it, unless the release is forced"
+}
+
+// ReuseError refuses a key or an operation id that was used for something else.
+type ReuseError struct {
+	// Field is "key" or "operation".
+	Field, Value string
+	// Seq is the record that used it.
+	Seq int64
+}
+
+// Error names the record that used the value first.
+func (e *ReuseError) Error() string {
+	return fmt.Sprintf("%s %q was already used by record %d; give a new one", e.Field, e.Value, e.Seq)
+}
+
+// InvalidError refuses bad input.
+type InvalidError struct {
+	// Field is as in the JSON form of a record. It is empty if no one field is at fault.
+	Field, Reason string
+}
+
+// Error names the field and what is wrong with it.
+func (e *InvalidError) Error() string { return strings.TrimPrefix(e.Field+": "+e.Reason, ": ") }
+
+func invalid(field, format string, args ...any) error {
+	return &InvalidError{field, fmt.Sprintf(format, args...)}
+}
+
+// ImportError gives the place of what stopped an import.
+type ImportError struct {
+	// Line is where the record starts, counting from 1.
+	Line int
+	// Field is the field at fault, if there is one.
+	Field string
+	Err   error
+}
+
+// Error names the line, the field and the cause.
+func (e *ImportError) Error() string {
+	cause := e.Err.Error()
+	if !strings.HasPrefix(cause, e.Field) {
+		cause = e.Field + ": " + cause
+	}
+	return fmt.Sprintf("line %d: %s; nothing was imported", e.Line, cause)
+}
+
+// Unwrap returns the cause.
+func (e *ImportError) Unwrap() error { return e.Err }

@@ -1,0 +1,110 @@
+// Command agent-bus is a message bus for coding agents: one short process for each
+// call, any number at once.
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/refold/refold/bus"
+	"github.com/refold/refold/internal/cli"
+	"github.com/refold/refold/replay"
+	"github.com/refold/refold/replay/postgres"
+)
+
+type app struct {
+	cli.App
+	db, agent, root string
+	bus             *bus.Bus // once a verb has opened it
+}
+
+func main() {
+	a := &app{}
+	a.Explain = explain
+	root := &cobra.Command{
+		Use: "agent-bus",
+		Long: "A message bus for coding agents: messages, channels, read marks and leased claims.\n" +
+			"On a terminal it prints for people; with --json or into a pipe, one JSON object a line.\n\n" +
+			"Exit codes: 0 done, 1 the answer is no, 2 could not do it, 3 locked, 130 interrupted.",
+		Example: "  export AGENT_BUS_DB=~/project/bus.db AGENT_BUS_AS=ann\n  agent-bus join '#build'\n" +
+			"  agent-bus send '#build' '@bob is CI green?' --type question\n  agent-bus claim src/a.go --ttl 10m\n  agent-bus inbox",
+		RunE: func(*cobra.Command, []string) error { return cli.Usage("give a verb, such as send or inbox") },
+	}
+	// The variables are read later, so that --help never shows a password.
+	flags := root.PersistentFlags()
+	flags.StringVar(&a.db, "db", "", "the bus: a SQLite path or a postgres:// URL (or set AGENT_BUS_DB)")
+	flags.StringVar(&a.agent, "as", "", "the `AGENT` to act for (or set AGENT_BUS_AS)")
+	flags.StringVar(&a.root, "root", "", "treat resources as files under `DIR` (or set AGENT_BUS_ROOT)")
+	root.AddCommand(a.send(), a.membership("join", "Join a channel", (*bus.Bus).Join), a.membership("leave", "Leave a channel", (*bus.Bus).Leave),
+		a.inbox(), a.read(), a.wait(), a.log(), a.thread(), a.channels(), a.claim(), a.release(), a.holders(), a.importer(), a.exporter())
+	a.Main(root)
+}
+
+// needs says what a verb does.
+type needs int
+
+const (
+	writes needs = 1 << iota
+	actsForAgent
+)
+
+// verb makes a command, which opens the bus only once its input has been read.
+func (a *app) verb(use, short, example string, args cobra.PositionalArgs, need needs, run func(ctx context.Context, open opener, args []string) error) *cobra.Command {
+	cmd := &cobra.Command{Use: use, Short: short, Example: "  agent-bus " + example}
+	cmd.Args = func(cmd *cobra.Command, given []string) error {
+		if args(cmd, given) != nil {
+			return fmt.Errorf("usage: agent-bus %s (got %d operands; quote text with spaces, and a '#channel')", use, len(given))
+		}
+		return nil
+	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		a.db, a.agent, a.root = cmp.Or(a.db, os.Getenv("AGENT_BUS_DB")), cmp.Or(a.agent, os.Getenv("AGENT_BUS_AS")), cmp.Or(a.root, os.Getenv("AGENT_BUS_ROOT"))
+		if a.db == "" {
+			return cli.Usage("give the bus with --db, or set AGENT_BUS_DB")
+		}
+		if a.agent == "" && need&actsForAgent != 0 {
+			return cli.Usage("give the agent with --as, or set AGENT_BUS_AS")
+		}
+		defer func() {
+			if a.bus != nil {
+				_ = a.bus.Close()
+			}
+		}()
+		return run(cmd.Context(), func() (*bus.Bus, error) { return a.open(cmd.Context(), need) }, args)
+	}
+	return cmd
+}
+
+type opener func() (*bus.Bus, error)
+
+func (a *app) open(ctx context.Context, need needs) (_ *bus.Bus, err error) {
+	options := replay.Options{Backend: postgres.Backend(), ReadOnly: need&writes == 0, Create: replay.CreateInEmpty, Timeout: a.Timeout()}
+	if a.bus, err = bus.Open(ctx, a.db, options); err != nil || need&writes != 0 {
+		return a.bus, err
+	}
+	return a.bus, a.bus.Store().Read(ctx, func(s *replay.Snapshot) error {
+		if skipped := s.Skipped(); len(skipped) > 0 && a.JSON {
+			return cli.WriteJSON(os.Stderr, map[string][]int64{"skipped": skipped})
+		} else if len(skipped) > 0 {
+			fmt.Fprintln(os.Stderr, "agent-bus: passing over skipped records:", cli.Seqs(skipped))
+		}
+		return nil
+	})
+}
+
+func parseSeq(text string) (int64, error) {
+	seq, err := strconv.ParseInt(text, 10, 64)
+	if err != nil {
+		return 0, cli.Usage("%q is not a seq", text)
+	}
+	return seq, nil
+}
+
+func complete(cmd *cobra.Command, flag string, choices ...string) {
+	_ = cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp))
+}

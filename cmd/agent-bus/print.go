@@ -1,0 +1,121 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"fmt"
+	"iter"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/refold/refold/bus"
+	"github.com/refold/refold/internal/cli"
+)
+
+// piped reports whether a program is reading, rather than a person.
+func (a *app) piped() bool { return a.JSON || !cli.IsTerminal(os.Stdout) }
+
+// append opens the bus, appends a record and prints it.
+func (a *app) append(open opener, do func(*bus.Bus) (bus.Record, error)) error {
+	b, err := open()
+	if err != nil {
+		return err
+	}
+	r, err := do(b)
+	if err != nil || r.Seq == 0 {
+		return err
+	}
+	return a.printList([]bus.Record{r}, nil)
+}
+
+func (a *app) printList(records []bus.Record, err error) error {
+	if err != nil {
+		return err
+	}
+	return a.printRecords(func(yield func(bus.Record, error) bool) {
+		for i := 0; i < len(records) && yield(records[i], nil); i++ { //nolint:revive // The condition does the work.
+		}
+	}, false)
+}
+
+// printRecords prints records, each as it comes if they are being followed.
+func (a *app) printRecords(records iter.Seq2[bus.Record, error], following bool) error {
+	out, piped := bufio.NewWriter(os.Stdout), a.piped()
+	for r, err := range records {
+		var line []byte
+		if err == nil && piped {
+			line, err = r.MarshalJSON()
+		} else if err == nil {
+			line = []byte(describe(r))
+		}
+		if err == nil {
+			_, err = out.Write(append(line, '\n'))
+		}
+		if err != nil || following {
+			if err = cmp.Or(err, out.Flush()); err != nil {
+				return err
+			}
+		}
+	}
+	return out.Flush()
+}
+
+func printTable[T any](a *app, rows []T, err error, header []string, cells func(T) []string) error {
+	if a.piped() {
+		for i := 0; err == nil && i < len(rows); i++ {
+			err = cli.WriteJSON(os.Stdout, rows[i])
+		}
+		return err
+	}
+	if err != nil {
+		return err
+	}
+	out := cli.NewTable(os.Stdout)
+	out.Row(header...)
+	for _, row := range rows {
+		out.Row(cells(row)...)
+	}
+	return out.Flush()
+}
+
+func when(t time.Time) string {
+	if t.IsZero() {
+		return "no end"
+	}
+	return t.Local().Format(time.DateTime) //nolint:gosmopolitan // It is for the person at this terminal.
+}
+
+// describe renders a record for people. Text is indented, so it cannot pass for
+// another record.
+func describe(r bus.Record) string {
+	var what string
+	switch r.Kind {
+	case "message":
+		what = fmt.Sprintf("→ %s (%s)", r.To, r.Type)
+		if len(r.Answers) > 0 {
+			what += ", answering " + cli.Seqs(r.Answers)
+		}
+	case "join":
+		what = "joined " + r.To
+	case "leave":
+		what = "left " + r.To
+	case "read":
+		what = fmt.Sprint("read through ", r.Through)
+	case "claim":
+		if what = "claimed " + strings.Join(r.Resources, ", "); !r.Until.IsZero() {
+			what += " until " + when(r.Until)
+		}
+	case "release":
+		what = "released " + strings.Join(r.Resources, ", ")
+	}
+	if r.Force {
+		what += " (forced)"
+	}
+	line := cli.Yellow.Paint(fmt.Sprint(r.Seq)) + "  " + cli.Line(when(r.At)+"  "+r.From+" "+what)
+	if r.Kind == "message" {
+		text := strings.TrimRight(strings.ReplaceAll(r.Text, "\r\n", "\n"), "\n")
+		line += "\n    " + strings.ReplaceAll(cli.Printable(text), "\n", "\n    ")
+	}
+	return line
+}

@@ -1,0 +1,85 @@
+// Package cli is what the commands share: flags, signals, errors, exit codes and
+// terminal output.
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+)
+
+// version is set by scripts/package, through the linker.
+var version string
+
+// Version returns the version of this build.
+func Version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && version == "" {
+		return cmp.Or(info.Main.Version, "(devel)")
+	}
+	return version
+}
+
+// App is a command with the flags that all of them have.
+type App struct {
+	JSON    bool
+	timeout time.Duration
+	started bool
+	bar     bar
+	// Explain, if set, classifies the command's own errors.
+	Explain func(error) *Failure
+}
+
+// Timeout returns --timeout as replay.Options takes it.
+func (a *App) Timeout() time.Duration {
+	if a.timeout == 0 {
+		return -1
+	}
+	return a.timeout
+}
+
+// Main runs a command, and exits with its code.
+func (a *App) Main(root *cobra.Command) {
+	root.Version = cmp.Or(root.Version, Version())
+	root.SilenceErrors, root.SilenceUsage = true, true
+	root.SetVersionTemplate("{{.Name}} {{.Version}}\n")
+	root.PersistentFlags().BoolVar(&a.JSON, "json", false, "write JSON, and errors as JSON on stderr")
+	root.PersistentFlags().DurationVar(&a.timeout, "timeout", 30*time.Second, "how long to wait for a lock")
+	root.PersistentPreRunE = func(*cobra.Command, []string) error {
+		if a.started = true; a.timeout < 0 {
+			return Usage("--timeout cannot be negative")
+		}
+		return nil
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // so that a second signal ends the process at once
+	ran, err := root.ExecuteContextC(ctx)
+	a.EndProgress()
+	if err == nil {
+		os.Exit(0)
+	}
+	if !a.started {
+		a.JSON = a.JSON || slices.Contains(os.Args, "--json")
+		err = Usage("%v", err)
+	}
+	if ctx.Err() != nil && !errors.Is(err, ErrNo) {
+		err = errors.Join(errInterrupted, err)
+	}
+	os.Exit(a.report(ran, err))
+}
+
+// OneDatabase is the cobra.PositionalArgs of a command whose operand is a database.
+func OneDatabase(_ *cobra.Command, args []string) error {
+	if len(args) != 1 {
+		return fmt.Errorf("give one database, as a SQLite path or a postgres:// URL (got %d operands)", len(args))
+	}
+	return nil
+}

@@ -1,0 +1,104 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/refold/refold/capability"
+	"github.com/refold/refold/replay"
+)
+
+// The exit codes, beside 0.
+const (
+	ExitNo          = 1
+	ExitFailed      = 2
+	ExitLocked      = 3
+	ExitInterrupted = 130
+)
+
+// ErrNo ends a command whose output has already said that the answer is no.
+var ErrNo = errors.New("the answer is no")
+
+var errInterrupted = errors.New("interrupted; any open transaction was rolled back")
+
+// Failure is an error as a command reports it.
+type Failure struct {
+	Exit    int
+	Code    string
+	Message string
+	Facts   map[string]any // for JSON
+}
+
+func (f *Failure) Error() string { return f.Message }
+
+// Usage reports a mistake on the command line.
+func Usage(format string, args ...any) error {
+	return &Failure{Exit: ExitFailed, Code: "usage", Message: fmt.Sprintf(format, args...)}
+}
+
+func (a *App) classify(err error) *Failure {
+	if errors.Is(err, errInterrupted) && !errors.Is(err, replay.ErrUnknownOutcome) {
+		return &Failure{Exit: ExitInterrupted, Code: "interrupted", Message: errInterrupted.Error()}
+	}
+	if f, ok := errors.AsType[*Failure](err); ok {
+		return f
+	}
+	if a.Explain != nil {
+		if f := a.Explain(err); f != nil {
+			return f
+		}
+	}
+	f := &Failure{Exit: ExitFailed, Code: "failed", Message: err.Error()}
+	if e, ok := errors.AsType[*capability.RecordError](err); ok {
+		f.Code, f.Facts = "bad_record", map[string]any{"seq": e.Seq, "kind": e.Kind, "projection": e.Projection, "table": e.Table, "column": e.Column}
+		f.Message += fmt.Sprintf("; the tables are as they were. Correct the code, or leave the record out with rebuild-projections --skip %d", e.Seq)
+		return f
+	}
+	if e, ok := errors.AsType[*replay.StaleError](err); ok {
+		f.Code, f.Facts = string(e.State), map[string]any{"projection": e.Name, "reason": e.Reason}
+		return f
+	}
+	for _, known := range []struct {
+		err  error
+		code string
+	}{
+		{replay.ErrUnknownOutcome, "unknown_outcome"}, {replay.ErrLocked, "locked"}, {replay.ErrNotFound, "not_found"},
+		{replay.ErrCorrupt, "corrupt"}, {replay.ErrUnavailable, "unavailable"}, {replay.ErrIncompatible, "incompatible"},
+		{fs.ErrNotExist, "not_found"}, {fs.ErrExist, "exists"},
+	} {
+		if errors.Is(err, known.err) {
+			f.Code = known.code
+			break
+		}
+	}
+	switch f.Code {
+	case "locked":
+		f.Exit = ExitLocked
+	case "corrupt":
+		f.Message += ". If its history is whole, rebuild-projections DB --into FILE makes a sound copy; otherwise restore a backup"
+	}
+	return f
+}
+
+func (a *App) report(ran *cobra.Command, err error) int {
+	if errors.Is(err, ErrNo) {
+		return ExitNo
+	}
+	f := a.classify(err)
+	if a.JSON {
+		object := map[string]any{"code": f.Code, "message": f.Message}
+		maps.Copy(object, f.Facts)
+		_ = WriteJSON(os.Stderr, object)
+		return f.Exit
+	}
+	fmt.Fprintf(os.Stderr, "%s: %s\n", ran.Root().Name(), Printable(f.Message))
+	if f.Code == "usage" {
+		fmt.Fprintf(os.Stderr, "Run '%s --help' for usage.\n", ran.CommandPath())
+	}
+	return f.Exit
+}

@@ -1,0 +1,142 @@
+package cli
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/schollz/progressbar/v3"
+	"golang.org/x/term"
+	"golang.org/x/text/language"
+	"golang.org/x/text/message"
+)
+
+// IsTerminal reports whether a person is reading f.
+func IsTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
+
+// Colour is an SGR code.
+type Colour string
+
+// The colours in use.
+const (
+	Red    Colour = "31"
+	Green  Colour = "32"
+	Yellow Colour = "33"
+)
+
+// Paint colours text, if standard output is a terminal that wants colour.
+func (c Colour) Paint(text string) string {
+	if os.Getenv("NO_COLOR") != "" || os.Getenv("TERM") == "dumb" || !IsTerminal(os.Stdout) {
+		return text
+	}
+	return "\x1b[" + string(c) + "m" + text + "\x1b[0m"
+}
+
+// Printable spells out, as JSON would, the characters that a terminal would act on,
+// but for line ends and tabs.
+func Printable(text string) string {
+	var b strings.Builder
+	for _, r := range text {
+		if r != '\n' && r != '\t' && unicode.IsControl(r) || r >= 0x2028 && r <= 0x202e || r >= 0x2066 && r <= 0x2069 {
+			fmt.Fprintf(&b, `\u%04x`, r)
+		} else {
+			b.WriteRune(r)
+		}
+	}
+	return b.String()
+}
+
+// Line is Printable for text that must stay on its line and in its column.
+func Line(text string) string {
+	return strings.NewReplacer("\n", `\n`, "\t", `\t`).Replace(Printable(text))
+}
+
+// WriteJSON writes a value as one line that is safe on a terminal.
+func WriteJSON[T any](w io.Writer, value T) error {
+	var line bytes.Buffer
+	encoder := json.NewEncoder(&line)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	_, err := io.WriteString(w, Printable(line.String()))
+	return err
+}
+
+// Number writes n with its thousands apart.
+func Number(n int64) string { return message.NewPrinter(language.English).Sprint(n) }
+
+// Count writes n and a noun that takes an s.
+func Count(n int64, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return Number(n) + " " + noun
+}
+
+// Seqs lists seqs as a flag takes them.
+func Seqs(seqs []int64) string {
+	texts := make([]string, len(seqs))
+	for i, seq := range seqs {
+		texts[i] = strconv.FormatInt(seq, 10)
+	}
+	return strings.Join(texts, ",")
+}
+
+var shellSafe = regexp.MustCompile(`^[\w@%+=:,./][\w@%+=:,./-]*$`)
+
+// ShellWord quotes an argument for a command that is shown to be pasted.
+func ShellWord(word string) string {
+	if strings.HasPrefix(word, "-") {
+		word = "./" + word
+	}
+	if shellSafe.MatchString(word) {
+		return word
+	}
+	return "'" + strings.ReplaceAll(Line(word), "'", `'\''`) + "'"
+}
+
+type bar struct {
+	*progressbar.ProgressBar
+	since time.Time
+}
+
+// Progress returns a function that draws a bar on stderr once the work has proved
+// long, or nil if that is no terminal. The unit is "records" or "bytes", and a
+// total of -1 is unknown.
+func (a *App) Progress(label, unit string) func(done, total int64) {
+	if !IsTerminal(os.Stderr) {
+		return nil
+	}
+	a.bar.since = time.Now()
+	return func(done, total int64) {
+		if time.Since(a.bar.since) < 200*time.Millisecond {
+			return
+		}
+		if a.bar.ProgressBar == nil {
+			rate := progressbar.OptionShowIts()
+			if unit == "bytes" {
+				rate = progressbar.OptionShowBytes(true)
+			}
+			a.bar.ProgressBar = progressbar.NewOptions64(total, rate, progressbar.OptionSetItsString(unit), progressbar.OptionSetDescription(label),
+				progressbar.OptionSetWriter(os.Stderr), progressbar.OptionSetWidth(24), progressbar.OptionThrottle(100*time.Millisecond),
+				progressbar.OptionSetPredictTime(true), progressbar.OptionClearOnFinish(), progressbar.OptionSetSpinnerChangeInterval(0))
+		}
+		_ = a.bar.Set64(done)
+	}
+}
+
+// EndProgress removes the bar, so that a result can be printed.
+func (a *App) EndProgress() {
+	if a.bar.ProgressBar != nil {
+		_ = a.bar.Clear()
+		a.bar.ProgressBar = nil
+	}
+}

@@ -1,0 +1,84 @@
+package replaycli
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/refold/refold/internal/cli"
+	"github.com/refold/refold/replay"
+)
+
+// describe renders a comparison for people.
+func describe(result replay.Comparison, repair string) string {
+	var b strings.Builder
+	width, differing := 0, 0
+	for _, t := range result.Tables {
+		width = max(width, len(t.Name))
+	}
+	for _, t := range result.Tables {
+		verdict := cli.Green.Paint("ok     ")
+		if !t.Equal() {
+			verdict, differing = cli.Red.Paint("DIFFERS"), differing+1
+		}
+		fmt.Fprintf(&b, "%s  %-*s  %s\n", verdict, width, t.Name, summary(t))
+		for _, line := range details(t) {
+			b.WriteString("           " + line + "\n")
+		}
+	}
+	for _, note := range notes(result) {
+		b.WriteString(cli.Yellow.Paint("note") + "     " + cli.Line(note) + "\n")
+	}
+	for _, s := range result.Strays {
+		b.WriteString(cli.Red.Paint("HISTORY") + "  " + describeStray(s) + "\n")
+	}
+	compared := fmt.Sprintf("a replay of %s, through seq %d", cli.Count(result.Records, "record"), result.Head)
+	if differing == 0 {
+		fmt.Fprintf(&b, "every table matches %s\n", compared)
+	} else {
+		fmt.Fprintf(&b, "%d of %s did not match %s\nto repair: %s\n", differing, cli.Count(int64(len(result.Tables)), "table"), compared, repair)
+	}
+	return b.String()
+}
+
+func summary(t replay.TableComparison) string {
+	if t.Missing+t.Extra+t.Changed == 0 {
+		return cli.Count(t.Rows, "row")
+	}
+	return fmt.Sprintf("%s: %s missing, %s extra, %s changed", cli.Count(t.Rows, "row"), cli.Number(t.Missing), cli.Number(t.Extra), cli.Number(t.Changed))
+}
+
+func details(t replay.TableComparison) (lines []string) {
+	for _, p := range t.Problems {
+		lines = append(lines, strings.ReplaceAll(string(p.Code), "_", " ")+": "+cli.Line(p.Detail))
+	}
+	for _, d := range t.Diffs {
+		lines = append(lines, d.String())
+	}
+	if more := t.Missing + t.Extra + t.Changed - int64(len(t.Diffs)); more > 0 {
+		lines = append(lines, fmt.Sprintf("and %s more; --max-diffs shows them", cli.Number(more)))
+	}
+	return lines
+}
+
+func notes(result replay.Comparison) (lines []string) {
+	for _, p := range result.Projections {
+		switch {
+		case p.State == replay.Current:
+		case p.State == replay.Behind:
+			lines = append(lines, fmt.Sprintf("projection %s is behind: %s. It was compared at its own position.", p.Name, p.Reason))
+		default:
+			lines = append(lines, fmt.Sprintf("projection %s is %s: %s. A rebuild would change just the rows reported.", p.Name, p.State, p.Reason))
+		}
+	}
+	if len(result.Skipped) > 0 {
+		lines = append(lines, "the replay passed over skipped records: "+cli.Seqs(result.Skipped))
+	}
+	return lines
+}
+
+func describeStray(s replay.Stray) string {
+	if s.Kind == "" {
+		return fmt.Sprintf("%s has an orphaned row: there is no record %d", s.Table, s.Seq)
+	}
+	return fmt.Sprintf("%s has a surplus row: record %d is a %s, which does not carry it", s.Table, s.Seq, cli.Line(s.Kind))
+}

@@ -1,0 +1,206 @@
+package replaycli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/refold/refold/internal/cli"
+	"github.com/refold/refold/replay"
+)
+
+type rebuild struct {
+	command
+	options         replay.RebuildOptions
+	status, follow  bool
+	drop            []string
+	into, untilTime string
+	until           int64
+}
+
+// Rebuild runs rebuild-projections for a schema, and exits.
+func Rebuild(schema replay.Schema, options Options) {
+	r := &rebuild{command: newCommand(schema, options)}
+	root := &cobra.Command{
+		Long: "Rebuilds every projection from history in one transaction, then prints each table's rows.\n" +
+			"DB is a SQLite path or a postgres:// URL.\n\n" +
+			"Exit codes: 0 done, 1 out of date (--status), 2 could not do it, 3 locked, 130 interrupted.",
+		Example: "  COMMAND app.db\n  COMMAND app.db --status\n  COMMAND app.db --if-stale --online\n" +
+			"  COMMAND app.db --into monday.db --until-time 2026-03-02T00:00:00Z",
+		RunE: r.run,
+	}
+	flags := root.Flags()
+	flags.BoolVar(&r.options.IfStale, "if-stale", false, "only projections whose stamp, tables or position are out of date")
+	flags.BoolVar(&r.status, "status", false, "write nothing; list each projection's state and why")
+	flags.BoolVar(&r.options.DryRun, "dry-run", false, "replay and report, then roll back")
+	flags.BoolVar(&r.options.Online, "online", false, "build beside the live tables while writers go on, then switch")
+	flags.Int64SliceVar(&r.options.Skip, "skip", nil, "leave the records `SEQ,...` out of every replay from now on")
+	flags.Int64SliceVar(&r.options.Unskip, "unskip", nil, "put the records `SEQ,...` back")
+	flags.StringSliceVar(&r.drop, "drop", nil, "remove the retired projections `NAME,...` and their tables")
+	flags.StringVar(&r.into, "into", "", "leave DB alone; write its history and fresh projections to a new SQLite `FILE`")
+	flags.Int64Var(&r.until, "until", 0, "with --into: stop after `SEQ`")
+	flags.StringVar(&r.untilTime, "until-time", "", "with --into: stop before the first record later than `TIME`")
+	flags.BoolVar(&r.follow, "follow", false, "keep projections caught up with another program's appends until interrupted")
+	r.main(root)
+}
+
+// mode is one thing that the command can do: its flag, and the others that go with it.
+type mode struct {
+	flag     string
+	with     []string
+	readOnly bool
+	run      func(context.Context, *replay.Store) error
+}
+
+func (r *rebuild) run(cmd *cobra.Command, args []string) error {
+	flags := cmd.Flags()
+	var until replay.CopyOptions
+	modes := []mode{
+		{"status", []string{"only"}, true, r.showStatus},
+		{"into", []string{"until", "until-time"}, true, func(ctx context.Context, s *replay.Store) error { return r.show(s.Copy(ctx, r.into, until)) }},
+		{"drop", nil, false, r.dropRetired},
+		{"follow", []string{"online", "if-stale"}, false, func(ctx context.Context, s *replay.Store) error { return s.KeepUp(ctx) }},
+		{"", []string{"only", "if-stale", "dry-run", "online", "skip", "unskip"}, false, r.rebuild},
+	}
+	given := func(f *pflag.Flag) bool { return f.Changed && f.Value.String() != "false" }
+	m := modes[slices.IndexFunc(modes, func(m mode) bool { return m.flag == "" || given(flags.Lookup(m.flag)) })]
+	var err error
+	flags.Visit(func(f *pflag.Flag) {
+		switch {
+		case f.Value.String() == "" || f.Value.String() == "[]":
+			err = cli.Usage("--%s needs a value", f.Name)
+		case !given(f) || slices.Contains(append(m.with, m.flag, "json", "timeout"), f.Name):
+		case m.flag == "":
+			err = cli.Usage("--%s needs --into FILE, since a database's own history is never cut", f.Name)
+		default:
+			err = cli.Usage("--%s does not go with --%s", f.Name, m.flag)
+		}
+	})
+	if flags.Changed("until") {
+		until.Until = &r.until
+	}
+	if err == nil && r.untilTime != "" {
+		until.UntilTime, err = parseTime(r.untilTime)
+	}
+	if err != nil || r.until < 0 {
+		return cmp.Or(err, cli.Usage("--until cannot be negative"))
+	}
+	store, err := r.open(cmd, args[0], m.readOnly)
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+	return m.run(cmd.Context(), store)
+}
+
+func parseTime(text string) (time.Time, error) {
+	if seconds, err := strconv.ParseFloat(text, 64); err == nil && math.Abs(seconds) < 1e11 {
+		return time.UnixMicro(int64(math.Round(seconds * 1e6))), nil
+	}
+	t, err := time.Parse(time.RFC3339, strings.Replace(strings.ToUpper(text), " ", "T", 1))
+	if err != nil {
+		return t, cli.Usage("--until-time %q needs a date, a time and a zone, as in 2026-03-01T10:00:00Z, or seconds since 1970", text)
+	}
+	return t, nil
+}
+
+func (r *rebuild) rebuild(ctx context.Context, store *replay.Store) error {
+	r.options.Only = r.only
+	return r.show(store.Rebuild(ctx, r.options))
+}
+
+func (r *rebuild) dropRetired(ctx context.Context, store *replay.Store) error {
+	if err := store.Drop(ctx, r.drop...); err != nil {
+		return err
+	}
+	if r.JSON {
+		return cli.WriteJSON(os.Stdout, map[string][]string{"dropped": r.drop})
+	}
+	_, err := fmt.Println("dropped", cli.Line(strings.Join(r.drop, ", ")))
+	return err
+}
+
+func (r *rebuild) show(report replay.Report, err error) error {
+	if r.EndProgress(); err != nil {
+		return err
+	}
+	if r.JSON {
+		return cli.WriteJSON(os.Stdout, report)
+	}
+	out := cli.NewTable(os.Stdout)
+	if len(report.Tables) == 0 && r.into == "" {
+		out.Row("nothing to rebuild: the projections are current")
+		return out.Flush()
+	}
+	out.Row("TABLE", "PROJECTION", "ROWS")
+	for _, t := range report.Tables {
+		out.Row(t.Name, t.Projection, cli.Number(t.Rows))
+	}
+	out.Row(fmt.Sprintf("rebuilt %s from %s, through seq %d, in %.2f s",
+		cli.Count(int64(len(report.Tables)), "table"), cli.Count(report.Records, "record"), report.Head, report.Seconds))
+	for _, o := range report.Orphans {
+		out.Row(fmt.Sprintf("orphaned: %s of %s, whose foreign key into %s now leads nowhere", cli.Count(o.Rows, "row"), o.Table, o.Parent))
+	}
+	if report.WALKept {
+		out.Row("a reader kept the write-ahead log from being truncated; it is used again once that reader ends")
+	}
+	if r.into != "" {
+		out.Row("wrote " + r.into)
+	} else if r.options.DryRun {
+		out.Row("dry run: rolled back, so nothing has changed")
+	}
+	return out.Flush()
+}
+
+func (r *rebuild) showStatus(ctx context.Context, store *replay.Store) error {
+	status, err := store.Status(ctx)
+	if err != nil {
+		return err
+	}
+	var names []string
+	for _, p := range status.Projections {
+		names = append(names, p.Name)
+	}
+	for _, name := range r.only {
+		if !slices.Contains(names, name) {
+			return fmt.Errorf("there is no projection %q; choose from %s", name, strings.Join(names, ", "))
+		}
+	}
+	status.Projections = slices.DeleteFunc(status.Projections, func(p replay.ProjectionStatus) bool {
+		return len(r.only) > 0 && !slices.Contains(r.only, p.Name)
+	})
+	if r.JSON {
+		err = cli.WriteJSON(os.Stdout, status)
+	} else {
+		err = printStatus(status)
+	}
+	if slices.ContainsFunc(status.Projections, func(p replay.ProjectionStatus) bool { return p.State != replay.Current && p.State != replay.Retired }) {
+		return cmp.Or(err, cli.ErrNo)
+	}
+	return err
+}
+
+func printStatus(status replay.Status) error {
+	out := cli.NewTable(os.Stdout)
+	out.Row("PROJECTION", "STATE", "POSITION", "WHY")
+	for _, p := range status.Projections {
+		if p.State == replay.Retired {
+			p.Reason += "; --drop removes " + strings.Join(p.Tables, ", ")
+		}
+		out.Row(p.Name, string(p.State), strconv.FormatInt(p.Position, 10), cmp.Or(p.Reason, "-"))
+	}
+	out.Row(fmt.Sprintf("the head is %d", status.Head))
+	if len(status.Skipped) > 0 {
+		out.Row("skipped records: " + cli.Seqs(status.Skipped))
+	}
+	return out.Flush()
+}

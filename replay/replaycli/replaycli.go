@@ -1,0 +1,65 @@
+// Package replaycli is the two operator commands, for anyone's schema. A main
+// function that calls [Rebuild] is that schema's rebuild-projections, and one that
+// calls [Compare] is its replay-and-compare.
+//
+// Both read the process's arguments, handle its signals, and end it with the
+// documented exit code, so they never return. Neither creates a database, and
+// neither changes anything that it was not asked to. docs/commands.md is their manual.
+package replaycli
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/refold/refold/internal/cli"
+	"github.com/refold/refold/replay"
+)
+
+// Options adapts the commands. The zero value suits a program that uses only SQLite.
+type Options struct {
+	// Backend opens postgres:// URLs. Pass postgres.Backend().
+	Backend replay.Backend
+	// Version is what --version prints. Empty is the main module's version.
+	Version string
+	// RebuildCommand is the name of your command that calls Rebuild, for the repair
+	// that a comparison suggests. Empty is rebuild-projections.
+	RebuildCommand string
+}
+
+// command is what the two have in common.
+type command struct {
+	cli.App
+	Options
+	schema replay.Schema
+	only   []string
+}
+
+func newCommand(schema replay.Schema, options Options) command {
+	options.RebuildCommand = cmp.Or(options.RebuildCommand, "rebuild-projections")
+	return command{Options: options, schema: schema}
+}
+
+func (c *command) main(root *cobra.Command) {
+	name := filepath.Base(os.Args[0])
+	root.Use, root.Args, root.Version = name+" DB", cli.OneDatabase, c.Version
+	root.Example = strings.ReplaceAll(root.Example, "COMMAND", name)
+	root.CompletionOptions.DisableDefaultCmd = true
+	root.Flags().SortFlags = false
+	root.Flags().StringSliceVar(&c.only, "only", nil, "only these projections, as `NAME,...`")
+	c.Main(root)
+}
+
+func (c *command) open(cmd *cobra.Command, target string, readOnly bool) (*replay.Store, error) {
+	if cmd.Flags().Changed("only") && len(c.only) == 0 {
+		return nil, cli.Usage("--only needs the name of a projection")
+	}
+	options := replay.Options{Backend: c.Backend, ReadOnly: readOnly, Create: replay.CreateNever, OnStale: replay.LeaveStale, Timeout: c.Timeout()}
+	if !cmd.Flags().Changed("follow") {
+		options.Progress = c.Progress("replaying", "records")
+	}
+	return replay.Open(cmd.Context(), target, c.schema, options)
+}
