@@ -13,7 +13,7 @@ import (
 )
 
 func open(target string, relaxed bool) *bus.Bus {
-	return must(bus.Open(ctx, target, replay.Options{Backend: postgres.Backend(), RelaxedSync: relaxed}))
+	return must(bus.Open(ctx, target, replay.Options{Backend: postgres.Backend(), RelaxedSync: relaxed, OnStale: replay.LeaveStale}))
 }
 
 func rebuild(target string) float64 {

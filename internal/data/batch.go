@@ -93,45 +93,53 @@ func (b *Batch) compare(x, y ref) int {
 	return cmp.Compare(x.start, y.start)
 }
 
-// sortByGroup sorts by counting the values of the leading key column. Rows
-// arrive in seq order, so under a key such as (agent, seq) each group is sorted
-// already. It gives up where that column has too many values for this to pay.
+// sortByGroup sorts by counting the values of the leading key column. Rows arrive
+// in seq order, so under a key such as (agent, seq) each group is sorted already.
+// It moves their bytes too, so that they are then read in order. It gives up where
+// that column has too many values for this to pay.
 func (b *Batch) sortByGroup() bool {
 	type group struct {
-		value      string
-		size, next int
+		value, lastKey string
+		unsorted       bool
+		rows, bytes    int // its size, and then where its next row goes
 	}
 	var groups []*group
 	byValue := map[string]int32{}
 	member := make([]int32, len(b.refs))
 	for i, r := range b.refs {
-		value := Leading(b.key(r), 1)
+		key := b.key(r)
+		value := Leading(key, 1)
 		id, seen := byValue[value]
 		if !seen {
 			if len(groups) >= len(b.refs)/8 {
 				return false
 			}
 			id = int32(len(groups))
-			byValue[value] = id
-			groups = append(groups, &group{value: value})
+			byValue[value], groups = id, append(groups, &group{value: value})
 		}
-		member[i] = id
-		groups[id].size++
+		g := groups[id]
+		g.unsorted = g.unsorted || key < g.lastKey
+		member[i], g.lastKey, g.rows, g.bytes = id, key, g.rows+1, g.bytes+int(r.size)
 	}
-	start := 0
-	for _, g := range slices.SortedFunc(slices.Values(groups), func(x, y *group) int { return strings.Compare(x.value, y.value) }) {
-		g.next, start = start, start+g.size
+	inOrder := slices.SortedFunc(slices.Values(groups), func(x, y *group) int { return strings.Compare(x.value, y.value) })
+	rows, size := 0, 0
+	for _, g := range inOrder {
+		g.rows, g.bytes, rows, size = rows, size, rows+g.rows, size+g.bytes
 	}
-	sorted := make([]ref, len(b.refs))
+	refs, bytes := make([]ref, rows), make([]byte, size)
 	for i, r := range b.refs {
 		g := groups[member[i]]
-		sorted[g.next] = r
-		g.next++
+		copy(bytes[g.bytes:], b.bytes[r.start:r.start+int(r.size)])
+		r.start = g.bytes
+		refs[g.rows], g.rows, g.bytes = r, g.rows+1, g.bytes+int(r.size)
 	}
-	for _, g := range groups {
-		slices.SortFunc(sorted[g.next-g.size:g.next], b.compare)
+	b.refs, b.bytes, rows = refs, bytes, 0
+	for _, g := range inOrder {
+		if g.unsorted {
+			slices.SortFunc(refs[rows:g.rows], b.compare)
+		}
+		rows = g.rows
 	}
-	b.refs = sorted
 	return true
 }
 
