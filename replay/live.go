@@ -165,29 +165,25 @@ func (l *live) finish() error {
 	if err := l.flush(); err != nil || l.span.After == link.Start {
 		return err
 	}
-	type names struct{ moved, touched []string }
-	groups := map[position]names{}
+	groups := map[position][]*fold{}
 	for _, f := range l.folds {
-		if l.positions[f.Name].seq >= l.span.After {
-			continue
+		if l.positions[f.Name].seq < l.span.After {
+			at, err := l.positionAt(f.declared, l.span.After)
+			if err != nil {
+				return err
+			}
+			groups[at] = append(groups[at], f)
 		}
-		at, err := l.positionAt(f.declared, l.span.After)
-		if err != nil {
-			return err
-		}
-		group := groups[at]
-		if group.moved = append(group.moved, f.Name); l.touched[f.index] {
-			group.touched = append(group.touched, f.Name)
-		}
-		groups[at] = group
 	}
-	for at, group := range groups {
-		var args backend.Args
-		sql := "UPDATE refold_positions SET seq = " + args.Add(data.Int(at.seq)) + ", fingerprint = " + args.Add(data.Text(at.fingerprint))
-		if len(group.touched) > 0 {
-			sql += ", revision = revision + CASE WHEN projection IN (" + args.Add(backend.Texts(group.touched)...) + ") THEN 1 ELSE 0 END"
+	for at, folds := range groups {
+		args := backend.Args{data.Int(at.seq), data.Text(at.fingerprint)}
+		// A CASE, because SQLite builds a temporary table for each IN list.
+		bump := "CASE projection"
+		for _, f := range folds {
+			bump += " WHEN " + args.Add(data.Text(f.Name)) + " THEN " + data.Bool(l.touched[f.index]).String()
 		}
-		sql += " WHERE history = " + args.Add(data.Text(l.schema.Name)) + " AND projection IN (" + args.Add(backend.Texts(group.moved)...) + ")"
+		sql := "UPDATE refold_positions SET seq = $1, fingerprint = $2, revision = revision + " + bump + " END WHERE " +
+			bump + " END >= 0 AND history = " + args.Add(data.Text(l.schema.Name))
 		if err := l.tx.Exec(sql, args...); err != nil {
 			return err
 		}

@@ -190,6 +190,15 @@ var (
 )
 
 func checkText(s string) error {
+	if len(s) <= 16 { // Most text is a short name, for which the calls below cost more than a loop.
+		i := 0
+		for i < len(s) && s[i]-1 < utf8.RuneSelf-1 {
+			i++
+		}
+		if i == len(s) {
+			return nil
+		}
+	}
 	if !utf8.ValidString(s) {
 		return errNotUTF8
 	}

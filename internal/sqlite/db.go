@@ -29,6 +29,8 @@ type database struct {
 	readers *sqlx.DB
 	writer  *sqlx.DB      // nil if read-only
 	turn    chan struct{} // held while the writer is in use
+
+	statements map[statementKey]string
 }
 
 // Open opens a SQLite file. It is a backend.Driver.
@@ -177,7 +179,7 @@ func (db *database) DriverName() string { return "sqlite3" }
 // Prepare switches the file to WAL mode.
 func (db *database) Prepare(ctx context.Context) error {
 	return db.withWriter(ctx, func(t *tx) error {
-		return db.retry(ctx, func() error { return t.exec(context.Background(), "PRAGMA journal_mode = WAL") })
+		return db.retry(ctx, func() error { return t.script("PRAGMA journal_mode = WAL") })
 	})
 }
 

@@ -43,7 +43,7 @@ func (t *tx) Publish(s *backend.Stage) (err error) {
 		return err
 	}
 	for _, sql := range s.Restore {
-		if err := t.exec(t.ctx, sql); err != nil {
+		if err := t.script(sql); err != nil {
 			return fmt.Errorf("%q does not fit the new %s; drop or change it, and rebuild again: %w", sql, s.Table.Name, err)
 		}
 	}
@@ -57,11 +57,11 @@ func (t *tx) swap(s *backend.Stage) error {
 	}
 	live := backend.Quote(s.Table.Name)
 	if s.Existing != nil {
-		if err := t.Exec("ALTER TABLE " + live + " RENAME TO " + s.Scratch[1]); err != nil {
+		if err := t.script("ALTER TABLE " + live + " RENAME TO " + s.Scratch[1]); err != nil {
 			return err
 		}
 	}
-	return t.Exec("ALTER TABLE " + s.Scratch[0] + " RENAME TO " + live)
+	return t.script("ALTER TABLE " + s.Scratch[0] + " RENAME TO " + live)
 }
 
 // detach drops an application's indexes and triggers on the live table, and keeps
@@ -76,7 +76,7 @@ AND type IN ('index', 'trigger') AND sql IS NOT NULL AND name NOT GLOB '`+backen
 		drops, s.Restore = append(drops, "DROP "+row[0].Text+" "+backend.Quote(row[1].Text)), append(s.Restore, row[2].Text)
 	}
 	for _, sql := range drops {
-		if err := t.exec(t.ctx, sql); err != nil {
+		if err := t.script(sql); err != nil {
 			return err
 		}
 	}

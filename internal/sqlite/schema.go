@@ -34,7 +34,7 @@ func (t *tx) createTable(shape *data.Shape) error {
 	if shape.Keys == 1 && shape.Columns[0].Type.Class() == data.ClassInt {
 		options = "STRICT" // the key is the rowid
 	}
-	return t.Exec(fmt.Sprintf("CREATE TABLE %s (%s, PRIMARY KEY (%s)) %s",
+	return t.script(fmt.Sprintf("CREATE TABLE %s (%s, PRIMARY KEY (%s)) %s",
 		backend.Quote(shape.Name), strings.Join(columns, ", "), backend.List("", shape.KeyNames()), options))
 }
 
@@ -48,12 +48,12 @@ func (t *tx) createIndexes(shape *data.Shape) error {
 }
 
 func (t *tx) AddIndex(shape *data.Shape, columns []string) error {
-	return t.exec(t.ctx, fmt.Sprintf("CREATE INDEX %s ON %s (%s)",
+	return t.script(fmt.Sprintf("CREATE INDEX %s ON %s (%s)",
 		backend.ObjectName(shape.Name, columns...), backend.Quote(shape.Name), backend.List("", columns)))
 }
 
 func (t *tx) AddColumn(table string, c data.Column) error {
-	return t.exec(t.ctx, "ALTER TABLE "+backend.Quote(table)+" ADD COLUMN "+backend.ColumnDefinition(c, t.ColumnType(c.Type)))
+	return t.script("ALTER TABLE " + backend.Quote(table) + " ADD COLUMN " + backend.ColumnDefinition(c, t.ColumnType(c.Type)))
 }
 
 // Seal also guards inserts, because INSERT OR REPLACE fires no delete trigger.
@@ -68,11 +68,11 @@ func (t *tx) Seal(shape *data.Shape) error {
 		fmt.Fprintf(&sql, "CREATE TRIGGER %s BEFORE %s ON %s%s BEGIN SELECT RAISE(ABORT, 'history is append-only'); END;",
 			backend.ObjectName(shape.Name, "no", guard[0]), strings.ToUpper(guard[0]), table, guard[1])
 	}
-	return t.Exec(sql.String())
+	return t.script(sql.String())
 }
 
 func (t *tx) Drop(table string) error {
-	return t.exec(t.ctx, "DROP TABLE IF EXISTS "+backend.Quote(table))
+	return t.script("DROP TABLE IF EXISTS " + backend.Quote(table))
 }
 
 func (t *tx) Occupied() (bool, error) {

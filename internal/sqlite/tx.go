@@ -71,7 +71,7 @@ func (db *database) Begin(ctx context.Context, mode backend.Mode) (backend.Tx, e
 	case backend.Bulk, backend.Unordered:
 		// Otherwise dropping a table would cascade into an application's rows, and
 		// its views and foreign keys would follow a renamed one.
-		err = t.Exec("PRAGMA foreign_keys = OFF; PRAGMA legacy_alter_table = ON")
+		err = t.script("PRAGMA foreign_keys = OFF; PRAGMA legacy_alter_table = ON")
 	}
 	if err == nil {
 		err = db.retryFrom(ctx, start, func() error { return t.Exec(begin) })
@@ -122,18 +122,28 @@ func named(args []data.Value) []driver.NamedValue {
 	return values
 }
 
-// exec runs statements. A context that can be cancelled costs a goroutine, so
-// only long statements get one.
-func (t *tx) exec(ctx context.Context, sql string, args ...data.Value) error {
+// script runs statements that are not worth caching, and may be long. Being open to
+// cancellation costs it a goroutine.
+func (t *tx) script(sql string) error {
 	return t.start(sql, func(conn *sqlite3.SQLiteConn) error {
-		_, err := conn.ExecContext(ctx, sql, named(args))
+		_, err := conn.ExecContext(t.ctx, sql, nil)
 		return err
 	})
 }
 
-func (t *tx) Exec(sql string, args ...data.Value) error {
-	return t.exec(context.Background(), sql, args...)
+// run runs one statement as a query, which the driver always caches, and whose
+// arguments it binds in one call into C rather than one for each.
+func (t *tx) run(sql string, args []driver.NamedValue) error {
+	return t.start(sql, func(conn *sqlite3.SQLiteConn) error {
+		rows, err := conn.QueryContext(context.Background(), sql, args)
+		if err != nil {
+			return err
+		}
+		return rows.Close()
+	})
 }
+
+func (t *tx) Exec(sql string, args ...data.Value) error { return t.run(sql, named(args)) }
 
 func (t *tx) Query(sql string, args ...data.Value) data.Rows {
 	return t.query(context.Background(), sql, args)

@@ -3,7 +3,6 @@
 package sqlite
 
 import (
-	"context"
 	"database/sql/driver"
 	"errors"
 	"strings"
@@ -55,8 +54,7 @@ type writer struct {
 
 func (w *writer) write(first, n int) error {
 	if len(w.args) != n*w.width {
-		tuple := "(" + strings.Repeat("?,", w.width-1) + "?)"
-		w.sql = backend.WriteStatement(w.change.Table, w.change.Op, strings.Repeat(tuple+",", n-1)+tuple)
+		w.sql = w.statement(n)
 		w.args = make([]driver.NamedValue, n*w.width)
 	}
 	for i := range n {
@@ -73,24 +71,54 @@ func (w *writer) write(first, n int) error {
 			}
 		}
 	}
-	// Query binds all its arguments in one call into C; Exec takes a call for each.
-	return w.start(w.sql, func(conn *sqlite3.SQLiteConn) error {
-		rows, err := conn.QueryContext(context.Background(), w.sql, w.args)
-		if err != nil {
-			return err
-		}
-		return rows.Close()
-	})
+	return w.run(w.sql, w.args)
 }
+
+// statement returns the SQL for n rows. Only the writer uses the memo.
+func (w *writer) statement(n int) string {
+	key := statementKey{w.change.Table, w.change.Op, n, w.loading()}
+	if sql, known := w.db.statements[key]; known {
+		return sql
+	}
+	if w.db.statements == nil || len(w.db.statements) > 1024 {
+		w.db.statements = map[statementKey]string{}
+	}
+	tuple := "(" + strings.Repeat("?,", w.width-1) + "?)"
+	sql := backend.WriteStatement(key.table, key.op, strings.Repeat(tuple+",", n-1)+tuple)
+	if key.loading {
+		sql = strings.Replace(sql, "INSERT", "INSERT OR FAIL", 1)
+	}
+	w.db.statements[key] = sql
+	return sql
+}
+
+type statementKey struct {
+	table   *data.Shape
+	op      data.Op
+	rows    int
+	loading bool
+}
+
+// loading reports whether the rows may go in OR FAIL, which spares each statement a
+// journal of its own. That would override the policy of an application's triggers,
+// which a table has none of while a rebuild loads it.
+func (w *writer) loading() bool { return w.mode != backend.Write && w.change.Op == data.Insert }
 
 func duplicate(err error) bool {
 	e, ok := errors.AsType[sqlite3.Error](err)
 	return ok && (e.ExtendedCode == sqlite3.ErrConstraintPrimaryKey || e.ExtendedCode == sqlite3.ErrConstraintRowID)
 }
 
-// blame finds the row of a failed statement whose key was taken, by writing its
-// rows one at a time. The transaction is about to be rolled back anyway.
+// blame finds the row of a failed statement whose key was taken, by writing one at
+// a time those that did not go in. The transaction is about to be rolled back anyway.
 func (w *writer) blame(first, n int, err error) error {
+	if duplicate(err) && w.loading() {
+		kept, err := backend.First(w.Query("SELECT changes()"))
+		if err != nil {
+			return err
+		}
+		first, n = first+int(kept[0].Int), 1
+	}
 	for i := first; i < first+n && duplicate(err); i++ {
 		if duplicate(w.write(i, 1)) {
 			return backend.Duplicate(w.change, i)
