@@ -51,6 +51,14 @@ func (f *framer) newline(c byte) bool {
 	return c == '\r' || c == '\n'
 }
 
+// plain is the bytes that mean nothing inside a string.
+var plain = func() (table [256]bool) {
+	for c := range table {
+		table[c] = c >= ' ' && c != '"' && c != '\\'
+	}
+	return table
+}()
+
 // readObject reads to the brace that closes the one just read. Where the object is
 // plainly broken it stops early, and leaves the decoder to say how.
 func (f *framer) readObject() ([]byte, error) {
@@ -65,6 +73,9 @@ func (f *framer) readObject() ([]byte, error) {
 		chunk, _ := f.in.Peek(f.in.Buffered())
 		n := 0
 		for ; n < len(chunk) && depth == 1; n++ {
+			for inString && !escaped && n < len(chunk)-1 && plain[chunk[n]] {
+				n++
+			}
 			switch c := chunk[n]; {
 			case escaped:
 				escaped = false

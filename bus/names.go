@@ -102,6 +102,9 @@ func each(field string, list []string, normalise func(field, name string) (strin
 
 // distinct drops repeats in place, keeping the order.
 func distinct[T comparable](list []T) []T {
+	if len(list) < 2 {
+		return list
+	}
 	seen := make(map[T]struct{}, len(list))
 	return slices.DeleteFunc(list, func(item T) bool {
 		_, repeated := seen[item]

@@ -1,6 +1,8 @@
 package projection
 
 import (
+	"strings"
+
 	"github.com/refold/refold/internal/data"
 	"github.com/refold/refold/internal/link"
 	"github.com/refold/refold/typedtable"
@@ -52,6 +54,7 @@ type inserts struct {
 	scratch []byte
 	byKey   map[string]int // made only if a write transaction reads the table
 	indexed int            // how many rows byKey has seen
+	ceiling string         // the highest key drained
 }
 
 // insertOverlay keeps the engine's methods off Output.
@@ -67,6 +70,9 @@ func (o *insertOverlay) Get(key string) (string, error) {
 	if i, found := o.byKey[key]; found {
 		return o.rows.Row(i), nil
 	}
+	if o.plan.env.EmptyBase && key > o.ceiling { // as for most keys of a first import
+		return "", nil
+	}
 	for row, err := range o.table.Stored(o.plan.env.Base, key) {
 		return row, err
 	}
@@ -80,5 +86,8 @@ func (o *insertOverlay) Drain(sink data.Sink, all bool) error {
 		return nil
 	}
 	o.byKey, o.indexed = nil, 0
-	return sink(data.Change{Table: o.table.Shape(), Op: data.Insert, Rows: o.rows.Take(!all)})
+	rows := o.rows.Take(!all)
+	rows.Sort()
+	o.ceiling = max(o.ceiling, strings.Clone(rows.Key(rows.Len()-1)))
+	return sink(data.Change{Table: o.table.Shape(), Op: data.Insert, Rows: rows})
 }

@@ -70,7 +70,11 @@ func (t *session) goLive(policy StalePolicy) (*live, error) {
 		l.touched[t.owners[c.Table.Name].index] = true
 		return t.tx.Write(c)
 	})
-	return l, err
+	if err != nil {
+		return nil, err
+	}
+	l.env.EmptyBase = t.head == 0
+	return l, nil
 }
 
 // create makes a new store, whole, so that no one sees it without its projections.

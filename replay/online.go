@@ -93,7 +93,6 @@ func (o *online) eachStage(ctx context.Context, mode backend.Mode, step func(bac
 // getting shorter.
 func (o *online) converge(ctx context.Context) error {
 	o.sink = func(c data.Change) error {
-		c.Rows.Sort()
 		o.queue = append(o.queue, c)
 		return nil
 	}

@@ -156,7 +156,6 @@ func writeBehind(sink data.Sink, fill func(data.Sink) error) (err error) {
 		}
 	}()
 	return fill(func(c data.Change) error {
-		c.Rows.Sort() // here, since the writer has more to do
 		select {
 		case changes <- c:
 			return nil

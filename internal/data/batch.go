@@ -153,7 +153,7 @@ const (
 	Delete           // the rows are keys
 )
 
-// Change is a batch of rows on its way to one table.
+// Change is a batch of rows, in key order, on its way to one table.
 type Change struct {
 	Table *Shape
 	Op    Op

@@ -22,6 +22,8 @@ type Env struct {
 	Slot func(*Capability) (index int, shared bool)
 	// Base reads the live tables. Without one, state starts empty and is carried.
 	Base backend.Querier
+	// EmptyBase says that history was empty when the pass began, and so the base too.
+	EmptyBase bool
 	// Removals asks carried state to report every key that it deletes.
 	Removals bool
 	// BufferRows is how many rows make an overlay full.

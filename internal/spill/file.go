@@ -31,7 +31,7 @@ func failed(err error) error {
 	return fmt.Errorf("the comparison's temporary file: %w; make room there, or set TMPDIR", err)
 }
 
-// Add sorts a change's rows and writes them. It is a data.Sink.
+// Add writes a change's rows. It is a data.Sink.
 func (f *File) Add(c data.Change) (err error) {
 	if f.file == nil {
 		if f.file, err = os.CreateTemp("", "refold-spill-"); err != nil {
@@ -41,7 +41,6 @@ func (f *File) Add(c data.Change) (err error) {
 		_ = os.Remove(f.file.Name())
 		f.table, f.out = c.Table, bufio.NewWriterSize(f.file, 64<<10)
 	}
-	c.Rows.Sort()
 	if f.runs == nil || c.Rows.Key(0) < f.lastKey {
 		f.runs = append(f.runs, f.size)
 	}

@@ -26,9 +26,8 @@ func chunk(remaining, width int) int {
 	return min(remaining, 7)
 }
 
-// Write applies a change, in key order and many rows to a statement.
+// Write applies a change, many rows to a statement.
 func (t *tx) Write(c data.Change) error {
-	c.Rows.Sort()
 	w := writer{tx: t, change: c, width: len(c.Table.Columns)}
 	if c.Op == data.Delete {
 		w.width = c.Table.Keys
