@@ -38,7 +38,7 @@ func (o *Output[R]) Add(row R) {
 
 const (
 	// maxBuffer bounds the bytes that one table holds between drains.
-	maxBuffer = 8 << 20
+	maxBuffer = 4 << 20
 	// Rows that arrive in key order gain nothing by waiting.
 	maxSortedRows = 8192
 )

@@ -2,7 +2,6 @@ package replay
 
 import (
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -59,11 +58,7 @@ func (b *build) loadInto(tx backend.Tx) data.Sink {
 	return func(c data.Change) error {
 		i := slices.IndexFunc(b.stages, func(s *backend.Stage) bool { return s.Table == c.Table })
 		b.report.Tables[i].Rows += int64(c.Rows.Len()) * [...]int64{data.Insert: 1, data.Upsert: 0, data.Delete: -1}[c.Op]
-		err := tx.Write(data.Change{Table: b.stages[i].Load, Op: c.Op, Rows: c.Rows})
-		if duplicate, ok := errors.AsType[*backend.DuplicateError](err); ok {
-			duplicate.Table = c.Table
-		}
-		return err
+		return tx.Write(data.Change{Table: b.stages[i].Load, Op: c.Op, Rows: c.Rows})
 	}
 }
 

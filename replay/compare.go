@@ -42,7 +42,7 @@ func (s *Store) Compare(ctx context.Context, options CompareOptions) (Comparison
 			c.expected[table.Shape()], c.tables = file, append(c.tables, table)
 		}
 	}
-	if err := s.transact(ctx, backend.Snapshot, func(t *session) error { return c.compare(t, chosen) }); err != nil {
+	if err := s.examine(ctx, backend.Snapshot, func(t *session) error { return c.compare(t, chosen) }); err != nil {
 		return Comparison{}, err
 	}
 	c.result.Equal = len(c.result.Strays) == 0 && !slices.ContainsFunc(c.result.Tables, func(t TableComparison) bool { return !t.Equal() })

@@ -91,7 +91,7 @@ func (s *Store) rebuild(ctx context.Context, candidates []*declared, options Reb
 		}
 	}
 	var b *build
-	err = s.transact(ctx, backend.Bulk, func(t *session) error {
+	err = s.examine(ctx, backend.Bulk, func(t *session) error {
 		chosen, err := t.choose(candidates, options, states)
 		if err == nil && options.Online && len(chosen) > 0 {
 			b, err = t.stage(chosen, true)

@@ -58,6 +58,13 @@ func (s *Store) transact(ctx context.Context, mode backend.Mode, fn func(*sessio
 	return s.explain(err)
 }
 
+// examine is transact with a new survey, for work that judges the tables. PostgreSQL
+// cannot say cheaply that someone has altered one, so appends and reads trust the last.
+func (s *Store) examine(ctx context.Context, mode backend.Mode, fn func(*session) error) error {
+	s.known.Store(nil)
+	return s.transact(ctx, mode, fn)
+}
+
 func (s *Store) begin(ctx context.Context, mode backend.Mode) (backend.Tx, error) {
 	if mode != backend.Snapshot {
 		if err := s.writable(); err != nil {

@@ -51,7 +51,7 @@ type ProjectionStatus struct {
 
 // Status reports the state of each projection. It writes nothing.
 func (s *Store) Status(ctx context.Context) (status Status, err error) {
-	err = s.transact(ctx, backend.Snapshot, func(t *session) error {
+	err = s.examine(ctx, backend.Snapshot, func(t *session) error {
 		states, err := t.states()
 		for _, name := range slices.Sorted(maps.Keys(t.catalog.Projections)) {
 			if s.named(name) == nil {

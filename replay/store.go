@@ -81,7 +81,9 @@ func connect(ctx context.Context, target string, c *compiled, options Options, c
 		options.Now = time.Now
 	}
 	config := backend.Config{Target: target, ReadOnly: options.ReadOnly, Create: create, Relaxed: options.RelaxedSync, Timeout: options.Timeout}
-	if options.Logger.Enabled(ctx, slog.LevelDebug) {
+	if test, ok := options.Logger.Handler().(interface{ Hook() backend.Hook }); ok {
+		config.Before = test.Hook() // which only this module can provide
+	} else if options.Logger.Enabled(ctx, slog.LevelDebug) {
 		config.Before = func(sql string) error {
 			options.Logger.Debug("statement", "sql", sql)
 			return nil

@@ -148,8 +148,12 @@ func (s *Store) KeepUp(ctx context.Context) error {
 		policy = RefuseStale
 	}
 	return s.onChange(ctx, func() error {
-		status, err := s.Status(ctx)
-		if err != nil || !slices.ContainsFunc(status.Projections, in(Behind, Stale, Superseded)) {
+		var states []ProjectionStatus
+		err := s.transact(ctx, backend.Snapshot, func(t *session) (err error) {
+			states, err = t.states()
+			return err
+		})
+		if err != nil || !slices.ContainsFunc(states, in(Behind, Stale, Superseded)) {
 			return err
 		}
 		if err := s.catchUp(ctx, policy); err != nil {

@@ -6,6 +6,7 @@
 package backend
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,10 +24,11 @@ type Config struct {
 	Create   bool // a missing file may be created
 	Relaxed  bool // a commit need not wait for the disk
 	Timeout  time.Duration
-	// Before, if set, sees each statement before it runs, and fails it by
-	// returning an error.
-	Before func(sql string) error
+	Before   Hook // or nil
 }
+
+// Hook sees each statement before it runs, and fails it by returning an error.
+type Hook func(sql string) error
 
 // Announce passes a statement to Before.
 func (c *Config) Announce(sql string) error {
@@ -176,7 +178,7 @@ type DuplicateError struct {
 
 // Duplicate blames row i of a change.
 func Duplicate(c data.Change, i int) *DuplicateError {
-	return &DuplicateError{c.Table, c.Rows.Key(i), c.Rows.Origin(i)}
+	return &DuplicateError{cmp.Or(c.Table.For, c.Table), c.Rows.Key(i), c.Rows.Origin(i)}
 }
 
 func (e *DuplicateError) Error() string { return "duplicate key " + e.Table.Describe(e.Key) }

@@ -56,6 +56,8 @@ type Shape struct {
 	Columns []Column   `json:"columns"` // key columns first
 	Keys    int        `json:"keys"`
 	Indexes [][]string `json:"indexes,omitempty"`
+	// For is the table that a staging table will replace.
+	For *Shape `json:"-"`
 }
 
 // Named returns a copy of s under another name.
@@ -63,6 +65,13 @@ func (s *Shape) Named(name string) *Shape {
 	renamed := *s
 	renamed.Name = name
 	return &renamed
+}
+
+// Staged returns the shape of a table that is loaded in place of s.
+func (s *Shape) Staged(name string) *Shape {
+	staged := s.Named(name)
+	staged.For = s
+	return staged
 }
 
 // Index returns the place of the named column, or -1.

@@ -14,7 +14,7 @@ import (
 // An online one cannot split CREATE INDEX, so its table has indexes from the start.
 func (t *tx) Stage(s *backend.Stage) error {
 	if s.Online {
-		s.Load = s.Table.Named(s.Scratch[0])
+		s.Load = s.Table.Staged(s.Scratch[0])
 		return t.Create(s.Load)
 	}
 	s.Load = s.Table

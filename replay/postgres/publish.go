@@ -21,7 +21,7 @@ func (t *tx) replaces(s *backend.Stage) bool {
 }
 
 func (t *tx) Stage(s *backend.Stage) error {
-	s.Load = s.Table.Named(s.Scratch[0])
+	s.Load = s.Table.Staged(s.Scratch[0])
 	if t.replaces(s) {
 		if s.Online {
 			return t.Create(s.Load)

@@ -1,0 +1,192 @@
+// Package dbtest gives tests real databases. A test that runs through [Each] is part
+// of the conformance suite, which SQLite and PostgreSQL must both pass.
+package dbtest
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"log/slog"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/jmoiron/sqlx"
+
+	"github.com/refold/refold/internal/backend"
+	"github.com/refold/refold/replay"
+	"github.com/refold/refold/replay/postgres"
+)
+
+// DB is a database that a test has to itself.
+type DB struct {
+	Target   string
+	Postgres bool
+	t        *testing.T
+}
+
+// SQLite returns a path at which there is no file yet.
+func SQLite(t *testing.T) DB { return DB{Target: filepath.Join(t.TempDir(), "test.db"), t: t} }
+
+// Postgres returns an empty schema, or skips the test if there is no server.
+func Postgres(t *testing.T) DB {
+	t.Helper()
+	server := os.Getenv("REFOLD_POSTGRES_URL")
+	if server == "" {
+		t.Skip("PostgreSQL tests are skipped: REFOLD_POSTGRES_URL is not set; run scripts/with-postgres go test ./...")
+	}
+	schema := "test_" + strings.ToLower(rand.Text()[:10])
+	admin := DB{server, true, t}
+	admin.Exec("CREATE SCHEMA " + schema)
+	t.Cleanup(func() { admin.Exec("DROP SCHEMA " + schema + " CASCADE") })
+	target := Must(url.Parse(server))
+	query := target.Query()
+	query.Set("search_path", schema)
+	query.Set("application_name", schema)
+	target.RawQuery = query.Encode()
+	return DB{target.String(), true, t}
+}
+
+// Each runs a test on both databases.
+func Each(t *testing.T, test func(t *testing.T, db DB)) {
+	t.Helper()
+	t.Run("sqlite", func(t *testing.T) { test(t, SQLite(t)) })
+	t.Run("postgres", func(t *testing.T) { test(t, Postgres(t)) })
+}
+
+// Another returns a second database of the same kind.
+func (db DB) Another() DB {
+	if db.Postgres {
+		return Postgres(db.t)
+	}
+	return SQLite(db.t)
+}
+
+// TryOpen opens a store, to be closed when the test ends.
+func (db DB) TryOpen(schema replay.Schema, options ...replay.Options) (*replay.Store, error) {
+	o := append(options, replay.Options{})[0]
+	o.Backend, o.RelaxedSync = postgres.Backend(), true
+	store, err := replay.Open(db.t.Context(), db.Target, schema, o)
+	if err == nil {
+		db.t.Cleanup(func() { _ = store.Close() })
+	}
+	return store, err
+}
+
+// Open is TryOpen that must succeed.
+func (db DB) Open(schema replay.Schema, options ...replay.Options) *replay.Store {
+	db.t.Helper()
+	store, err := db.TryOpen(schema, options...)
+	Check(db.t, err)
+	return store
+}
+
+// Hooked opens a store that shows each statement to before, which may fail it.
+func (db DB) Hooked(schema replay.Schema, options replay.Options, before func(sql string) error) *replay.Store {
+	db.t.Helper()
+	options.Logger = slog.New(hook{slog.DiscardHandler, before})
+	return db.Open(schema, options)
+}
+
+// hook is a log handler through which the engine takes a backend.Hook.
+type hook struct {
+	slog.Handler
+	before func(string) error
+}
+
+func (h hook) Hook() backend.Hook { return h.before }
+
+// Connect returns a plain connection, as another program would have.
+func (db DB) Connect() *sqlx.DB {
+	if db.Postgres {
+		return sqlx.MustOpen("pgx", db.Target)
+	}
+	return sqlx.MustOpen("sqlite3", (&url.URL{Scheme: "file", Path: db.Target, RawQuery: "_busy_timeout=20000&_sync=OFF"}).String())
+}
+
+// TryExec runs plain SQL.
+func (db DB) TryExec(sql string, args ...any) error {
+	conn := db.Connect()
+	defer conn.Close()
+	_, err := conn.ExecContext(context.Background(), sql, args...)
+	return err
+}
+
+// Exec is TryExec that must succeed.
+func (db DB) Exec(sql string, args ...any) {
+	db.t.Helper()
+	Check(db.t, db.TryExec(sql, args...))
+}
+
+// Rows returns each row of a query, with its values between bars.
+func (db DB) Rows(sql string, args ...any) []string {
+	db.t.Helper()
+	conn := db.Connect()
+	defer conn.Close()
+	return db.rows(conn, sql, args...)
+}
+
+func (db DB) rows(conn *sqlx.DB, sql string, args ...any) (lines []string) {
+	db.t.Helper()
+	rows, err := conn.QueryxContext(context.Background(), sql, args...)
+	Check(db.t, err)
+	defer rows.Close()
+	for rows.Next() {
+		var cells []string
+		for _, value := range Must(rows.SliceScan()) {
+			cells = append(cells, fmt.Sprint(value))
+		}
+		lines = append(lines, strings.Join(cells, "|"))
+	}
+	Check(db.t, rows.Err())
+	return lines
+}
+
+// Dump returns the rows of a store's projection tables, sorted.
+func (db DB) Dump(store *replay.Store) map[string][]string {
+	db.t.Helper()
+	conn := db.Connect()
+	defer conn.Close()
+	tables := map[string][]string{}
+	for _, p := range Must(store.Status(context.Background())).Projections {
+		for _, table := range p.Tables {
+			tables[table] = db.rows(conn, "SELECT * FROM "+table)
+			slices.Sort(tables[table])
+		}
+	}
+	return tables
+}
+
+// Tables returns the names of the tables that start with prefix.
+func (db DB) Tables(prefix string) []string {
+	db.t.Helper()
+	if db.Postgres {
+		return db.Rows("SELECT tablename::text FROM pg_tables WHERE schemaname = current_schema() AND starts_with(tablename, $1) ORDER BY 1", prefix)
+	}
+	return db.Rows("SELECT name FROM sqlite_schema WHERE type = 'table' AND name GLOB $1 ORDER BY 1", prefix+"*")
+}
+
+// Clean fails the test unless a comparison finds the store equal to its history.
+func Clean(t *testing.T, store *replay.Store) {
+	t.Helper()
+	result, err := store.Compare(context.Background(), replay.CompareOptions{})
+	if err != nil || !result.Equal {
+		t.Fatalf("the store does not match its history: %v %+v", err, result)
+	}
+}
+
+// Build compiles commands of this module into dir.
+func Build(dir string, packages ...string) error {
+	args := []string{"build", "-ldflags=-s", "-o", dir + string(filepath.Separator)}
+	for _, p := range packages {
+		args = append(args, "github.com/refold/refold/"+p)
+	}
+	if out, err := exec.CommandContext(context.Background(), "go", args...).CombinedOutput(); err != nil { //nolint:gosec // They are our own packages.
+		return fmt.Errorf("%w: %s", err, out)
+	}
+	return nil
+}
