@@ -1,6 +1,7 @@
 package capability
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -71,14 +72,14 @@ func (f TimeFormat) parse(v data.Value) (time.Time, error) {
 	const most = 253402300800e6 // the year 10000
 	switch {
 	case f == TimeText && v.Class == data.ClassText:
-		layout := time.DateTime
-		if len(v.Text) > 10 && v.Text[10] == 'T' {
-			layout = "2006-01-02T15:04:05"
+		text := append(make([]byte, 0, 40), v.Text...)
+		if len(text) >= len(time.DateTime) && text[10] == ' ' {
+			text[10] = 'T'
 		}
-		if len(v.Text) > len(layout) && strings.ContainsAny(v.Text[len(layout):], "Z+-") {
-			layout += "Z07:00"
+		if len(text) >= len(time.DateTime) && !bytes.ContainsAny(text[len(time.DateTime):], "Z+-") {
+			text = append(text, 'Z')
 		}
-		if t, err := time.Parse(layout, v.Text); err == nil {
+		if t := new(time.Time); t.UnmarshalText(text) == nil {
 			return t.UTC().Truncate(time.Microsecond), nil
 		}
 	case f == TimeText:

@@ -27,9 +27,9 @@ type projectionBox = link.Box[*link.Projection]
 // Projection is a declared fold. It holds no state, and is safe for concurrent use.
 type Projection struct{ projectionBox }
 
-// New declares a projection. It calls define now, and again for each append
-// transaction and each replay, so define must be quick, and declare the same
-// things each time. New panics on a bad declaration.
+// New declares a projection. It calls define now, and again for each pass over
+// records, so define must declare the same things each time.
+// New panics on a bad declaration.
 func New(name string, stamp Stamp, define func(*Plan)) *Projection {
 	first := &Plan{name: name}
 	define(first)

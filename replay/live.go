@@ -1,9 +1,12 @@
 package replay
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/refold/refold/capability"
 	"github.com/refold/refold/internal/backend"
@@ -18,8 +21,9 @@ type live struct {
 	states  []ProjectionStatus
 	rows    []data.Batch // for each of history's tables
 	scratch []byte
-	touched []bool // for each projection
-	failure error  // after which only a rollback is safe
+	touched []bool         // for each projection
+	writing errgroup.Group // of history, in a long transaction
+	failure error          // after which only a rollback is safe
 }
 
 // write runs fn on a live pass, once stale projections have been dealt with.
@@ -28,13 +32,18 @@ func (s *Store) write(ctx context.Context, policy StalePolicy, fn func(*live) er
 		started := false
 		err := s.transact(ctx, backend.Write, func(t *session) error {
 			l, err := t.goLive(policy)
-			if started = err == nil; started {
-				err = fn(l)
-			}
-			if err != nil {
+			if started = err == nil; !started {
 				return err
 			}
-			return l.finish()
+			defer l.writing.Wait() //nolint:errcheck // If it matters, finish has reported it.
+			if err := fn(l); err != nil {
+				return err
+			}
+			if err := l.finish(); err != nil {
+				return err
+			}
+			s.idle.Store(l.pass)
+			return nil
 		})
 		stale, _ := errors.AsType[*StaleError](err)
 		if stale == nil || stale.State != Stale || started || policy == RefuseStale || attempt == 3 {
@@ -66,14 +75,18 @@ func (t *session) goLive(policy StalePolicy) (*live, error) {
 	}
 	l := &live{session: t, states: states, rows: make([]data.Batch, len(t.layout.Tables)), touched: make([]bool, len(states))}
 	fresh := slices.DeleteFunc(slices.Clone(t.projections), func(p *declared) bool { return states[p.index].State == Stale })
-	l.pass, err = t.newPass(fresh, t.tx, func(c data.Change) error {
+	// A pass that finished holds no rows, so the next transaction can use it again.
+	if l.pass = t.idle.Swap(nil); l.pass == nil || len(l.folds) < len(states) || len(fresh) < len(states) {
+		if l.pass, err = t.newPass(fresh, t.tx, nil); err != nil {
+			return nil, err
+		}
+	}
+	l.env.Base, l.env.EmptyBase = t.tx, t.head == 0
+	l.sink = func(c data.Change) error {
 		l.touched[t.owners[c.Table.Name].index] = true
 		return t.tx.Write(c)
-	})
-	if err != nil {
-		return nil, err
 	}
-	l.env.EmptyBase = t.head == 0
+	l.writing.SetLimit(len(l.rows))
 	return l, nil
 }
 
@@ -123,7 +136,7 @@ func (s *Store) catchUp(ctx context.Context, policy StalePolicy) error {
 }
 
 // History's rows arrive in key order, so they gain nothing by waiting long.
-const maxHistoryRows, maxHistoryBytes = 8192, 2 << 20
+const maxHistoryRows, maxHistoryBytes = 4096, 1 << 20
 
 func (l *live) append(r capability.Record) error {
 	if l.failure == nil {
@@ -136,25 +149,25 @@ func (l *live) append(r capability.Record) error {
 		return err
 	}
 	l.head, l.span.After = r.Seq, r.Seq
-	err := l.apply()
 	for i := range l.rows {
-		if rows := &l.rows[i]; err == nil && (rows.Len() >= min(maxHistoryRows, l.env.BufferRows) || rows.Size() >= maxHistoryBytes) {
-			err = l.writeHistory(i, true)
+		if rows := &l.rows[i]; rows.Len() >= min(maxHistoryRows, l.env.BufferRows) || rows.Size() >= maxHistoryBytes {
+			// No handler reads history, so it can be written on another core.
+			change := data.Change{Table: l.layout.Tables[i], Rows: rows.Take(true)}
+			l.writing.Go(func() error { return l.tx.Write(change) })
 		}
 	}
-	l.failure = l.explain(err)
+	if err := l.apply(); err != nil {
+		l.failure = cmp.Or(l.writing.Wait(), l.explain(err))
+	}
 	return l.failure
-}
-
-func (l *live) writeHistory(i int, more bool) error {
-	return l.tx.Write(data.Change{Table: l.layout.Tables[i], Op: data.Insert, Rows: l.rows[i].Take(more)})
 }
 
 // flush writes all that is buffered.
 func (l *live) flush() error {
+	l.failure = cmp.Or(l.failure, l.writing.Wait())
 	for i := range l.rows {
 		if l.failure == nil && l.rows[i].Len() > 0 {
-			l.failure = l.writeHistory(i, false)
+			l.failure = l.tx.Write(data.Change{Table: l.layout.Tables[i], Rows: l.rows[i].Take(false)})
 		}
 	}
 	if l.failure == nil {

@@ -23,6 +23,7 @@ type Store struct {
 	db      backend.DB
 	options Options
 	known   atomic.Pointer[survey]
+	idle    atomic.Pointer[pass] // of the last write transaction
 	hub     hub
 }
 

@@ -17,11 +17,12 @@ const maxKey = 2000
 // codec moves rows between a struct and the database. It is the link.Table of a
 // Table, and trusts its callers to pass pointers of the declared types.
 type codec struct {
-	shape   *data.Shape
-	rowType reflect.Type
-	fields  []field // in the shape's order
-	key     []field // the key columns, at their offsets in the key type
-	indexed [][]int // for each index, its columns that are not in the key
+	shape    *data.Shape
+	rowType  reflect.Type
+	fields   []field  // in the shape's order
+	key      []field  // the key columns, at their offsets in the key type
+	byPrefix []string // the SELECT by each number of leading key columns
+	indexed  [][]int  // for each index, its columns that are not in the key
 }
 
 func address(pointer any) unsafe.Pointer { return reflect.ValueOf(pointer).UnsafePointer() }

@@ -63,7 +63,7 @@ func declare(name string, key, row reflect.Type, indexes []Index) (*codec, error
 	for _, index := range indexes {
 		c.shape.Indexes = append(c.shape.Indexes, slices.Clone(index))
 	}
-	return c, c.planIndexes()
+	return c, errors.Join(c.planIndexes(), c.planStored())
 }
 
 func planStruct(t reflect.Type, base uintptr) ([]field, error) {

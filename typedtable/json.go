@@ -42,7 +42,7 @@ func planJSON(t reflect.Type) (data.Column, accessor, error) {
 			}
 			target := reflect.NewAt(t, p)
 			target.Elem().SetZero()
-			return json.Unmarshal([]byte(v.Text), target.Interface(), readJSON)
+			return json.Unmarshal(unsafe.Slice(unsafe.StringData(v.Text), len(v.Text)), target.Interface(), readJSON)
 		},
 		detach: detachDeep(t),
 	}

@@ -88,11 +88,15 @@ func (c *codec) rows(from link.Reader, q Query) data.Rows {
 			}
 		}
 	}
+	sql, args, err := c.statement(filters, q)
+	if err != nil {
+		return data.Failed[[]data.Value](err)
+	}
 	db, err := from.Flushed(c.shape.Name)
 	if err != nil {
 		return data.Failed[[]data.Value](err)
 	}
-	return c.query(db, filters, q)
+	return backend.Limited(db, sql, args, q.Limit)
 }
 
 // keyPrefix recognises a query for the rows that share leading key columns,
@@ -122,44 +126,47 @@ func unpacked(rows []string) data.Rows {
 }
 
 func (c *codec) Stored(q backend.Querier, prefix string) iter.Seq2[string, error] {
-	values := data.UnpackAll(prefix)
-	filters := make([]link.Filter, len(values))
-	for i := range values {
-		filters[i] = link.Filter{Column: c.fields[i].Name, Op: "=", Type: c.fields[i].Type, Values: values[i : i+1]}
-	}
 	return func(yield func(string, error) bool) {
-		for row, err := range c.query(atOnce{q}, filters, Query{}) {
-			if !yield(string(data.PackAll(make([]byte, 0, 128), row)), err) {
+		values, packed := data.UnpackAll(prefix), make([]byte, 0, 128)
+		for row, err := range q.Query(c.byPrefix[len(values)-1], values...) {
+			if !yield(string(data.PackAll(packed, row)), err) {
 				return
 			}
 		}
 	}
 }
 
-// atOnce reads in one round trip a result that will be kept whole anyway.
-type atOnce struct{ backend.Querier }
+// planStored builds the statements that every append runs.
+func (c *codec) planStored() error {
+	var filters []link.Filter
+	for _, key := range c.fields[:c.shape.Keys] {
+		filters = append(filters, link.Filter{Column: key.Name, Op: "=", Type: key.Type, Values: []data.Value{{Class: key.Type.Class()}}})
+		sql, _, err := c.statement(filters, Query{})
+		if err != nil {
+			return err
+		}
+		// With an ORDER BY, SQLite would compile it again for each new argument.
+		sql, _, _ = strings.Cut(sql, " ORDER BY ")
+		c.byPrefix = append(c.byPrefix, sql)
+	}
+	return nil
+}
 
-func (q atOnce) Stream(sql string, args ...data.Value) data.Rows { return q.Query(sql, args...) }
-
-// query builds and runs the one form of SELECT that typed reads use.
-func (c *codec) query(db backend.Querier, filters []link.Filter, q Query) data.Rows {
-	var args backend.Args
+// statement builds the one form of SELECT that typed reads use.
+func (c *codec) statement(filters []link.Filter, q Query) (sql string, args backend.Args, err error) {
+	if q.Limit < 0 {
+		return "", nil, fmt.Errorf("%s: the limit %d is negative; use 0 for none", c.shape.Name, q.Limit)
+	}
 	conditions, err := c.Conditions("t", filters, &args)
 	if err != nil {
-		return data.Failed[[]data.Value](err)
+		return "", nil, err
 	}
-	order, err := c.order(q)
-	if err != nil {
-		return data.Failed[[]data.Value](err)
-	}
-	sql := "SELECT " + backend.List("t.", c.shape.Names()) + " FROM " + backend.Quote(c.shape.Name) + " t"
+	sql = "SELECT " + backend.List("t.", c.shape.Names()) + " FROM " + backend.Quote(c.shape.Name) + " t"
 	if len(conditions) > 0 {
 		sql += " WHERE " + strings.Join(conditions, " AND ")
 	}
-	if q.Limit < 0 {
-		return data.Failed[[]data.Value](fmt.Errorf("%s: the limit %d is negative; use 0 for none", c.shape.Name, q.Limit))
-	}
-	return backend.Limited(db, sql+" ORDER BY "+order, args, q.Limit)
+	order, err := c.order(q)
+	return sql + " ORDER BY " + order, args, err
 }
 
 func (c *codec) order(q Query) (string, error) {

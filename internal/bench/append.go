@@ -50,7 +50,7 @@ func (p prepared) plainSend() {
 }
 
 func measureAppends() {
-	const block = 100
+	const block = 1000 // appends, so that each sample has its share of checkpoints
 	fmt.Println("\nlive appends on SQLite")
 	for _, synchronous := range []string{"FULL", "NORMAL"} {
 		b, path := joined(fresh("live.db"), synchronous != "FULL"), fresh("plain.db")
@@ -66,7 +66,7 @@ func measureAppends() {
 				})
 			}
 		}
-		t := alternate(15**runs, nil, contender{"bus", times(func() { send(b) })}, contender{"plain", times(p.plainSend)})
+		t := alternate(3**runs, nil, contender{"bus", times(func() { send(b) })}, contender{"plain", times(p.plainSend)})
 		fmt.Printf("  synchronous=%-6s  %.0f µs, plain SQL %.0f µs: %.2f×\n", synchronous, t["bus"]/block*1e6, t["plain"]/block*1e6, t["bus"]/t["plain"])
 		check(b.Close())
 		check(db.Close())

@@ -29,7 +29,7 @@ func tableNames() (names []string) {
 func plain(path, synchronous string) *sql.DB {
 	db := must(sql.Open("sqlite3", "file:"+path+"?_mutex=no&_cache_size=-16384&_txlock=immediate&_synchronous="+synchronous))
 	db.SetMaxOpenConns(1)
-	must(db.ExecContext(ctx, "PRAGMA threads = 1"))
+	must(db.ExecContext(ctx, "PRAGMA threads = 1; PRAGMA wal_autocheckpoint = 4096"))
 	return db
 }
 

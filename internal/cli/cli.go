@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"syscall"
@@ -48,6 +49,7 @@ func (a *App) Timeout() time.Duration {
 
 // Main runs a command, and exits with its code.
 func (a *App) Main(root *cobra.Command) {
+	tuneCollector()
 	root.Version = cmp.Or(root.Version, Version())
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetVersionTemplate("{{.Name}} {{.Version}}\n")
@@ -74,6 +76,15 @@ func (a *App) Main(root *cobra.Command) {
 		err = errors.Join(errInterrupted, err)
 	}
 	os.Exit(a.report(ran, err))
+}
+
+// tuneCollector spares a short run any garbage collection, by starting it at a heap
+// of 32 MiB rather than 4, and then keeps a long run's heap tight.
+func tuneCollector() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(800)
+		runtime.AddCleanup(new([64]byte), func(percent int) { debug.SetGCPercent(percent) }, 75)
+	}
 }
 
 // OneDatabase is the cobra.PositionalArgs of a command whose operand is a database.

@@ -14,8 +14,6 @@ import (
 
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
-	"golang.org/x/text/language"
-	"golang.org/x/text/message"
 )
 
 // IsTerminal reports whether a person is reading f.
@@ -71,7 +69,12 @@ func WriteJSON[T any](w io.Writer, value T) error {
 }
 
 // Number writes n with its thousands apart.
-func Number(n int64) string { return message.NewPrinter(language.English).Sprint(n) }
+func Number(n int64) string {
+	if n < 1000 {
+		return strconv.FormatInt(n, 10)
+	}
+	return fmt.Sprintf("%s,%03d", Number(n/1000), n%1000)
+}
 
 // Count writes n and a noun that takes an s.
 func Count(n int64, noun string) string {

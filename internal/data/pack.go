@@ -71,7 +71,7 @@ func Unpack(row string) (v Value, rest string) {
 
 // UnpackAll returns every value of a packed row.
 func UnpackAll(row string) []Value {
-	var values []Value
+	values := make([]Value, 0, 4)
 	for row != "" {
 		var v Value
 		v, row = Unpack(row)

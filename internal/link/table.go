@@ -28,7 +28,7 @@ type Table interface {
 	Key(dst []byte, key any) ([]byte, error)
 	// Prefix plans a type that stands for the first n key columns.
 	Prefix(reflect.Type) (pack func(dst []byte, prefix any) ([]byte, error), n int, err error)
-	// Stored reads the packed rows whose keys start with a packed prefix.
+	// Stored reads the packed rows whose keys start with a packed prefix, in any order.
 	Stored(q backend.Querier, prefix string) iter.Seq2[string, error]
 	// Conditions renders filters against the table under an alias.
 	Conditions(alias string, filters []Filter, args *backend.Args) ([]string, error)

@@ -14,6 +14,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/jmoiron/sqlx"
@@ -30,8 +31,13 @@ type database struct {
 	writer  *sqlx.DB      // nil if read-only
 	turn    chan struct{} // held while the writer is in use
 
+	memo       sync.Mutex
 	statements map[statementKey]string
 }
+
+// A second thread sorts for CREATE INDEX. A checkpoint every 4,096 pages, not 1,000,
+// falls on fewer than one append in a hundred.
+const writerPragmas = "PRAGMA threads = 1; PRAGMA wal_autocheckpoint = 4096"
 
 // Open opens a SQLite file. It is a backend.Driver.
 func Open(ctx context.Context, config backend.Config) (backend.DB, error) {
@@ -50,7 +56,7 @@ func Open(ctx context.Context, config backend.Config) (backend.DB, error) {
 		if config.Create {
 			options = strings.Replace(options, "rw", "rwc", 1)
 		}
-		db.writer = pool(path, options, "PRAGMA threads = 1")
+		db.writer = pool(path, options, writerPragmas)
 		first = db.writer
 	}
 	if err = db.probe(ctx, first); config.ReadOnly && (is(err, sqlite3.ErrCantOpen) || is(err, sqlite3.ErrReadonly)) {

@@ -179,6 +179,7 @@ func (t *tx) query(ctx context.Context, sql string, args []data.Value) data.Rows
 				return err
 			}
 			raw = make([]driver.Value, len(rows.Columns()))
+			values = make([]data.Value, 0, 8*len(raw))
 			return fetch(conn)
 		})
 		defer func() {

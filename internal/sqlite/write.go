@@ -73,9 +73,11 @@ func (w *writer) write(first, n int) error {
 	return w.run(w.sql, w.args)
 }
 
-// statement returns the SQL for n rows. Only the writer uses the memo.
+// statement returns the SQL for n rows.
 func (w *writer) statement(n int) string {
 	key := statementKey{w.change.Table, w.change.Op, n, w.loading()}
+	w.db.memo.Lock()
+	defer w.db.memo.Unlock()
 	if sql, known := w.db.statements[key]; known {
 		return sql
 	}
