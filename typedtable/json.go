@@ -28,6 +28,7 @@ var (
 func planJSON(t reflect.Type) (data.Column, accessor, error) {
 	leaves, err := leavesOf(t, "$", nil)
 	slices.Sort(leaves)
+	object := planObject(t)
 	general := accessor{
 		get: func(p unsafe.Pointer) (data.Value, error) {
 			text, err := json.Marshal(reflect.NewAt(t, p).Interface(), writeJSON)
@@ -41,7 +42,12 @@ func planJSON(t reflect.Type) (data.Column, accessor, error) {
 				return wrongType(v, "JSON")
 			}
 			target := reflect.NewAt(t, p)
-			target.Elem().SetZero()
+			if target.Elem().SetZero(); object != nil {
+				if rest, ok := object.parse(p, v.Text); ok && rest == "" {
+					return nil
+				}
+				target.Elem().SetZero()
+			}
 			return json.Unmarshal(unsafe.Slice(unsafe.StringData(v.Text), len(v.Text)), target.Interface(), readJSON)
 		},
 		detach: detachDeep(t),

@@ -78,8 +78,11 @@ func parsePlainString(s string) (item, rest string, ok bool) {
 func appendPlainInt(dst []byte, n int64) ([]byte, bool) { return strconv.AppendInt(dst, n, 10), true }
 
 func parsePlainInt(s string) (item int64, rest string, ok bool) {
-	end := strings.IndexAny(s, ",]")
-	if end < 1 || s[0] < '1' || s[0] > '9' {
+	end := 0
+	for end < len(s) && s[end] >= '0' && s[end] <= '9' {
+		end++
+	}
+	if end == 0 || end > 1 && s[0] == '0' {
 		return 0, "", false
 	}
 	item, err := strconv.ParseInt(s[:end], 10, 64)

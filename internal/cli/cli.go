@@ -79,10 +79,10 @@ func (a *App) Main(root *cobra.Command) {
 }
 
 // tuneCollector spares a short run any garbage collection, by starting it at a heap
-// of 32 MiB rather than 4, and then keeps a long run's heap tight.
+// of 16 MiB rather than 4, and then keeps a long run's heap tight.
 func tuneCollector() {
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(800)
+		debug.SetGCPercent(400)
 		runtime.AddCleanup(new([64]byte), func(percent int) { debug.SetGCPercent(percent) }, 75)
 	}
 }

@@ -46,7 +46,7 @@ func Open(ctx context.Context, config backend.Config) (backend.DB, error) {
 		return nil, fmt.Errorf("%s: %w", config.Target, err)
 	}
 	db := &database{Config: config, path: path, turn: make(chan struct{}, 1)}
-	db.readers = pool(path, "mode=ro&_cache_size=-4096", "")
+	db.readers = pool(path, "mode=ro&_cache_size=-1024", "")
 	first := db.readers
 	if !config.ReadOnly {
 		options := "mode=rw&_foreign_keys=1&_cache_size=-16384&_synchronous=FULL"
