@@ -213,3 +213,17 @@ func TestRoundTripsAreFew(t *testing.T) {
 	Equal(t, fewest(func() { Must(b.Send(ctx, hello)) }), 3)                                              // lock, writes, commit
 	Equal(t, fewest(func() { All(b.Inbox(ctx, bus.InboxQuery{Agent: "bob", All: true, Limit: 20})) }), 3) // begin, page, end
 }
+
+func TestWithoutPreparedStatements(t *testing.T) {
+	db := Postgres(t)
+	db.Target += "&default_query_exec_mode=exec"
+	b := bus.New(db.Open(bus.Schema()))
+	Must(b.Send(ctx, hello))
+	Must(b.Claim(ctx, bus.Claim{Agent: "ann", Resources: []string{"r"}, Force: true}))
+	for _, online := range []bool{false, true} {
+		db.Exec("DELETE FROM received_source")
+		Must(b.Store().Rebuild(ctx, replay.RebuildOptions{Online: online}))
+		Equal(t, len(All(b.Inbox(ctx, bus.InboxQuery{Agent: "bob"}))), 1)
+		Clean(t, b.Store())
+	}
+}

@@ -1,0 +1,108 @@
+package project_test
+
+import (
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	. "github.com/refold/refold/internal/dbtest"
+)
+
+func read(path string) string { return string(Must(os.ReadFile(filepath.Join(root, path)))) }
+
+func squeeze(text string) string { return strings.Join(strings.Fields(text), " ") }
+
+var (
+	fence = regexp.MustCompile("(?ms)^```(\\w*)\n(.*?)^```$")
+	link  = regexp.MustCompile(`\]\(([^)#:]+)(#[^)]*)?\)`)
+)
+
+// TestTheManual holds each code block to something that is compiled or run.
+//
+//	go       stands in a Go file of the module
+//	console  is run, and gives that output, where ... is anything
+//	sh       is run by .ci/run
+//	demo     is output of scripts/demo
+func TestTheManual(t *testing.T) {
+	var source strings.Builder
+	Check(t, filepath.WalkDir(root, func(path string, _ fs.DirEntry, err error) error {
+		if strings.HasSuffix(path, ".go") {
+			source.WriteString(squeeze(string(Must(os.ReadFile(path)))))
+		}
+		return err
+	}))
+	bin := t.TempDir()
+	Check(t, Build(bin, "cmd/..."))
+	for _, page := range append(Must(fs.Glob(os.DirFS(root), "docs/*.md")), "README.md") {
+		t.Run(page, func(t *testing.T) {
+			dir := t.TempDir()
+			Check(t, os.Symlink(Must(filepath.Abs(root+"/testdata")), filepath.Join(dir, "testdata")))
+			for _, block := range fence.FindAllStringSubmatch(read(page), -1) {
+				holds := true
+				switch text := block[2]; block[1] {
+				case "go":
+					holds = strings.Contains(source.String(), squeeze(text))
+				case "console":
+					runConsole(t, text, dir, bin)
+				case "demo":
+					holds = strings.Contains(string(Must(exec.Command(root+"/scripts/demo", bin).Output())), text)
+				case "sh":
+					for line := range strings.Lines(text) {
+						command, _, _ := strings.Cut(line, " #")
+						holds = holds && strings.Contains(read(".ci/run")+read("scripts/check-release"), strings.TrimSpace(command))
+					}
+				default:
+					holds = block[1] == "text"
+				}
+				if !holds {
+					t.Errorf("nothing checks this block:\n%s", block[0])
+				}
+			}
+			for _, target := range link.FindAllStringSubmatch(read(page), -1) {
+				Must(os.Stat(filepath.Join(root, filepath.Dir(page), target[1])))
+			}
+		})
+	}
+}
+
+func runConsole(t *testing.T, block, dir, bin string) {
+	t.Helper()
+	script, want := "", ""
+	for line := range strings.Lines(block) {
+		if command, is := strings.CutPrefix(line, "$ "); is {
+			script += command
+		} else {
+			want += strings.ReplaceAll(regexp.QuoteMeta(line), `\.\.\.`, "(?s:.*)")
+		}
+	}
+	shell := exec.Command("bash", "-c", script)
+	shell.Dir, shell.Env = dir, []string{"PATH=" + bin + ":" + os.Getenv("PATH")}
+	if got, _ := shell.CombinedOutput(); !regexp.MustCompile(`\A` + want + `\z`).Match(got) {
+		t.Errorf("%s\ngave:\n%s", block, got)
+	}
+}
+
+func TestTheManualListsEveryCodeAndFlag(t *testing.T) {
+	var source string
+	for _, pattern := range []string{"internal/cli/*.go", "replay/replaycli/*.go", "cmd/agent-bus/*.go"} {
+		for _, path := range Must(fs.Glob(os.DirFS(root), pattern)) {
+			source += read(path)
+		}
+	}
+	for _, kind := range []struct{ pattern, before string }{
+		{`(?:Code: |Code, [^=]*= |holder\(|Err\w+, )"([a-z_]+)"`, "`"},
+		{`Var\([^"]*"([a-z-]+)"`, "--"},
+	} {
+		found := regexp.MustCompile(kind.pattern).FindAllStringSubmatch(source, -1)
+		Equal(t, len(found) > 10, true)
+		for _, name := range found {
+			if !strings.Contains(read("docs/commands.md"), kind.before+name[1]) {
+				t.Errorf("docs/commands.md lacks %s", name[1])
+			}
+		}
+	}
+}
