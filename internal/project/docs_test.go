@@ -62,7 +62,7 @@ func TestTheManual(t *testing.T) {
 					t.Errorf("nothing checks this block:\n%s", block[0])
 				}
 			}
-			for _, target := range link.FindAllStringSubmatch(read(page), -1) {
+			for _, target := range link.FindAllStringSubmatch(fence.ReplaceAllString(read(page), ""), -1) {
 				Must(os.Stat(filepath.Join(root, filepath.Dir(page), target[1])))
 			}
 		})
