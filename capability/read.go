@@ -95,6 +95,8 @@ func (h *history) take(current *link.Record) Record {
 	return r
 }
 
+var errMissing = errors.New("its kind requires a row here, and there is none")
+
 // assemble decodes one row of the result. Every read of history goes through it.
 func (s *statement) assemble(row []data.Value, into *link.Record) error {
 	seq, name := row[seqColumn].Int, row[kindColumn].Text

@@ -81,8 +81,6 @@ func (h *history) blame(seq int64, kind string, c int, err error) error {
 	return e
 }
 
-var errMissing = errors.New("its kind requires a row here, and there is none")
-
 // Encode checks a record and adds its rows to rows, which has a batch for each of
 // the layout's tables. It sets into to the record as a replay would read it, as
 // far as the wanted capabilities go. On an error it adds nothing.
@@ -124,7 +122,7 @@ func (h *history) Encode(r Record, wanted []bool, into *link.Record, rows []data
 	}
 	for i, use := range k.Uses {
 		if !use.Optional && !into.Present[k.slots[i]] {
-			return h.blame(r.Seq, r.Kind, k.slots[i], errMissing)
+			return h.blame(r.Seq, r.Kind, k.slots[i], fmt.Errorf("its kind requires a row of capability %s; pass one to New, made by With", use.Name))
 		}
 	}
 	into.Origin, into.KindName, into.At = data.Origin{Seq: r.Seq, Kind: k.index}, r.Kind, time.UnixMicro(r.At.UnixMicro()).UTC()

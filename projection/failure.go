@@ -31,6 +31,13 @@ func (p *Plan) mustRead(err error) {
 	}
 }
 
+// declare guards the calls that only define may make.
+func (p *Plan) declare() {
+	if p.sealed {
+		p.must(errors.New("call Read, Keep, Emit and On before the handlers run, not inside one"))
+	}
+}
+
 // enter guards the methods that only a handler may call.
 func (p *Plan) enter() {
 	if !p.running {

@@ -23,6 +23,7 @@ type Input[R any] struct {
 // capabilities that its projections read.
 func Read[R any](p *Plan, c *capability.Capability[R]) *Input[R] {
 	in := &Input[R]{plan: p, capability: link.Open(c).Capability}
+	p.declare()
 	p.inputs = append(p.inputs, in.capability)
 	if p.env != nil {
 		var shared bool

@@ -38,7 +38,7 @@ func (o *Output[R]) Add(row R) {
 
 const (
 	// maxBuffer bounds the bytes that one table holds between drains.
-	maxBuffer = 4 << 20
+	maxBuffer = 8 << 20
 	// Rows that arrive in key order gain nothing by waiting.
 	maxSortedRows = 8192
 )
@@ -68,7 +68,7 @@ func (o *insertOverlay) Get(key string) (string, error) {
 		o.byKey[o.rows.Key(o.indexed)] = o.indexed
 	}
 	if i, found := o.byKey[key]; found {
-		return o.rows.Row(i), nil
+		return strings.Clone(o.rows.Row(i)), nil
 	}
 	if o.plan.env.EmptyBase && key > o.ceiling { // as for most keys of a first import
 		return "", nil
@@ -87,7 +87,6 @@ func (o *insertOverlay) Drain(sink data.Sink, all bool) error {
 	}
 	o.byKey, o.indexed = nil, 0
 	rows := o.rows.Take(!all)
-	rows.Sort()
 	o.ceiling = max(o.ceiling, strings.Clone(rows.Key(rows.Len()-1)))
 	return sink(data.Change{Table: o.table.Shape(), Op: data.Insert, Rows: rows})
 }

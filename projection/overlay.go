@@ -167,7 +167,6 @@ func (o *stateOverlay) Drain(sink data.Sink, all bool) error {
 		if rows.Len() == 0 {
 			return nil
 		}
-		rows.Sort()
 		return sink(data.Change{Table: o.table.Shape(), Op: op, Rows: rows.Take(false)})
 	}
 	if !all && (o.carried() || !o.full()) {

@@ -43,6 +43,7 @@ func New(name string, stamp Stamp, define func(*Plan)) *Projection {
 	declared.Start = func(env *link.Env) (*link.Fold, error) {
 		p := &Plan{name: name, env: env}
 		define(p)
+		p.sealed = true
 		if !slices.Equal(p.inputs, first.inputs) || !slices.Equal(p.kinds, first.kinds) || !slices.Equal(p.tables, first.tables) {
 			return nil, fmt.Errorf("projection %s declared something different this time; declare its tables, capabilities and kinds once, outside it", name)
 		}
@@ -63,6 +64,7 @@ type Plan struct {
 	tables  []link.Table
 	fold    link.Fold
 	mistake error
+	sealed  bool // define has returned
 
 	handled int   // counts the calls of handlers
 	running bool  // a handler is
@@ -97,6 +99,7 @@ func (p *Plan) check() error {
 // On sets the handler of a kind. Its error or panic refuses the append, or stops
 // the replay, as a [capability.RecordError].
 func (p *Plan) On(kind *capability.Kind, handle func(capability.Header) error) {
+	p.declare()
 	p.kinds = append(p.kinds, link.Open(kind))
 	p.fold.Handlers = append(p.fold.Handlers, func() (err error) {
 		r := p.env.Record
@@ -119,5 +122,6 @@ func (p *Plan) On(kind *capability.Kind, handle func(capability.Header) error) {
 
 // own adds a table, with its overlay.
 func (p *Plan) own(table link.Table, overlay link.Overlay) {
+	p.declare()
 	p.tables, p.fold.Overlays = append(p.tables, table), append(p.fold.Overlays, overlay)
 }

@@ -64,7 +64,8 @@ func TestLagIsNotDriftAndAnUpgradeIsPreviewed(t *testing.T) {
 		Equal(t, findings(db.Open(shop, readOnly)), nil)
 		same := Must(db.Open(build(2, "refactored", 1), readOnly).Compare(ctx, replay.CompareOptions{}))
 		Equal(t, []any{same.Equal, same.Projections[1].State}, []any{true, replay.Stale})
-		Equal(t, findings(db.Open(reshaped, readOnly)), []string{"lines changed_shape", `extra    order_id="o0" sku="ink" count=2 tags="[]"  (no record wrote it)`})
+		Equal(t, findings(db.Open(reshaped, readOnly)), []string{"lines changed_shape", `extra    order_id="o0" sku="ink" count=2 tags="[]"  (no record wrote it)`,
+			`changed  order_id="o0" sku="pen": note is absent, should be NULL  (written by record 2)`})
 	})
 }
 

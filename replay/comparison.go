@@ -68,7 +68,7 @@ func (d Diff) String() string {
 	}
 	var changes []string
 	for _, name := range d.Columns {
-		changes = append(changes, fmt.Sprintf("%s is %s, should be %s", name, d.Stored.value(name), d.Expected.value(name)))
+		changes = append(changes, name+" is "+d.Stored.value(name)+", should be "+d.Expected.value(name))
 	}
 	return fmt.Sprintf("changed  %s: %s  (written by record %d)", d.Key, strings.Join(changes, "; "), d.Seq)
 }
@@ -90,13 +90,13 @@ func rowOf(names []string, values []data.Value) (row Row) {
 	return row
 }
 
-func (r Row) value(column string) data.Value {
+func (r Row) value(column string) string {
 	for _, c := range r {
 		if c.Column == column {
-			return data.FromDriver(c.Value)
+			return data.FromDriver(c.Value).String()
 		}
 	}
-	return data.Value{}
+	return "absent"
 }
 
 // String renders the row as name=value pairs, printable and with long values cut.

@@ -37,7 +37,7 @@ type StaleError struct{ ProjectionStatus }
 // Error names the projection, why it cannot be used, and the way on.
 func (e *StaleError) Error() string {
 	if e.State == Superseded {
-		return fmt.Sprintf("projection %s is superseded: %s; use that build, or go back to this one with its rebuild-projections --only %[1]s", e.Name, e.Reason)
+		return fmt.Sprintf("projection %s is superseded: %s; use that build, or go back to this one by running this schema's rebuild-projections --only %[1]s", e.Name, e.Reason)
 	}
 	return fmt.Sprintf("projection %s is stale: %s; run rebuild-projections --if-stale", e.Name, e.Reason)
 }

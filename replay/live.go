@@ -1,12 +1,9 @@
 package replay
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/refold/refold/capability"
 	"github.com/refold/refold/internal/backend"
@@ -21,9 +18,8 @@ type live struct {
 	states  []ProjectionStatus
 	rows    []data.Batch // for each of history's tables
 	scratch []byte
-	touched []bool         // for each projection
-	writing errgroup.Group // of history, in a long transaction
-	failure error          // after which only a rollback is safe
+	touched []bool // for each projection
+	failure error  // after which only a rollback is safe
 }
 
 // write runs fn on a live pass, once stale projections have been dealt with.
@@ -35,7 +31,6 @@ func (s *Store) write(ctx context.Context, policy StalePolicy, fn func(*live) er
 			if started = err == nil; !started {
 				return err
 			}
-			defer l.writing.Wait() //nolint:errcheck // If it matters, finish has reported it.
 			if err := fn(l); err != nil {
 				return err
 			}
@@ -86,7 +81,6 @@ func (t *session) goLive(policy StalePolicy) (*live, error) {
 		l.touched[t.owners[c.Table.Name].index] = true
 		return t.tx.Write(c)
 	}
-	l.writing.SetLimit(len(l.rows))
 	return l, nil
 }
 
@@ -149,22 +143,18 @@ func (l *live) append(r capability.Record) error {
 		return err
 	}
 	l.head, l.span.After = r.Seq, r.Seq
+	err := l.apply()
 	for i := range l.rows {
-		if rows := &l.rows[i]; rows.Len() >= min(maxHistoryRows, l.env.BufferRows) || rows.Size() >= maxHistoryBytes {
-			// No handler reads history, so it can be written on another core.
-			change := data.Change{Table: l.layout.Tables[i], Rows: rows.Take(true)}
-			l.writing.Go(func() error { return l.tx.Write(change) })
+		if rows := &l.rows[i]; err == nil && (rows.Len() >= min(maxHistoryRows, l.env.BufferRows) || rows.Size() >= maxHistoryBytes) {
+			err = l.tx.Write(data.Change{Table: l.layout.Tables[i], Rows: rows.Take(true)})
 		}
 	}
-	if err := l.apply(); err != nil {
-		l.failure = cmp.Or(l.writing.Wait(), l.explain(err))
-	}
+	l.failure = l.explain(err)
 	return l.failure
 }
 
 // flush writes all that is buffered.
 func (l *live) flush() error {
-	l.failure = cmp.Or(l.failure, l.writing.Wait())
 	for i := range l.rows {
 		if l.failure == nil && l.rows[i].Len() > 0 {
 			l.failure = l.tx.Write(data.Change{Table: l.layout.Tables[i], Rows: l.rows[i].Take(false)})

@@ -18,18 +18,17 @@ type merge struct {
 	table    link.Table
 	shape    *data.Shape
 	maxDiffs int
-	columns  []int // the declared columns that the stored table has
-	names    []string
+	names    []string // the declared columns that the stored table has
 }
 
-// selectFrom reads the stored rows. If the shape has changed, the columns that both
-// shapes have are compared.
+// selectFrom reads the stored rows. A column that the table lacks differs in every
+// row, and one that is no longer declared is left out.
 func (m *merge) selectFrom(actual *backend.Table, tx backend.Tx) string {
 	var order []string
 	for i, c := range m.shape.Columns {
 		stored, found := actual.Column(c.Name)
 		if found {
-			m.columns, m.names = append(m.columns, i), append(m.names, c.Name)
+			m.names = append(m.names, c.Name)
 		}
 		if key := "t." + backend.Quote(c.Name); i < m.shape.Keys && strings.EqualFold(stored.Type, tx.ColumnType(data.TypeText)) {
 			order = append(order, key+" COLLATE "+tx.ByteOrder())
@@ -113,9 +112,9 @@ func (m *merge) differ(stored []data.Value, key string, want *spill.Cursor) erro
 	}
 	expected := data.UnpackAll(string(want.Row))
 	var changed []string
-	for i, column := range m.columns {
-		if stored[i] != expected[column] {
-			changed = append(changed, m.names[i])
+	for i, c := range m.shape.Columns {
+		if at := slices.Index(m.names, c.Name); at < 0 || stored[at] != expected[i] {
+			changed = append(changed, c.Name)
 		}
 	}
 	if m.Rows++; changed != nil {

@@ -101,6 +101,21 @@ func TestAHandlersFailureRefusesTheWholeTransaction(t *testing.T) {
 	})
 }
 
+func TestDeclaringInsideAHandlerIsRefused(t *testing.T) {
+	store := SQLite(t).Open(shopWith(projection.New("late", projection.Stamp{}, func(p *projection.Plan) {
+		p.On(opened, func(capability.Header) error {
+			projection.Read(p, orderOf)
+			return nil
+		})
+	})))
+	Refused(t, Err(store.Append(ctx, open("o"))), "projection late", "not inside one")
+}
+
+func TestAWriteInsideAWriteSaysSo(t *testing.T) {
+	store := SQLite(t).Open(shop, replay.Options{Timeout: -1})
+	Refused(t, store.Write(ctx, func(*replay.Tx) error { return Err(store.Append(ctx, open("o"))) }), "inside Write, use its Tx")
+}
+
 func TestAFailedGetNeverReadsAsAbsent(t *testing.T) {
 	Each(t, func(t *testing.T, db DB) {
 		broken := errors.New("broken")
@@ -145,7 +160,7 @@ var vandalised = typedtable.New[lineKey, line]("vandalised")
 
 func TestHistoryIsAppendOnly(t *testing.T) {
 	Each(t, func(t *testing.T, db DB) {
-		fill(t, db.Open(shop), 1)
+		fill(t, db.Open(shop), 2000) // enough for the bulk path
 		other := "INSERT OR REPLACE INTO shop_order VALUES (1, 'x')"
 		if db.Postgres {
 			other = "TRUNCATE shop_order"

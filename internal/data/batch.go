@@ -15,8 +15,8 @@ type Origin struct {
 }
 
 // Batch is packed rows of one table. It holds no pointers, so the garbage
-// collector never walks it. Rows are only added, so the strings that it returns
-// stay valid. The zero Batch is empty.
+// collector never walks it. The strings that it returns are valid until Take.
+// The zero Batch is empty.
 type Batch struct {
 	bytes    []byte
 	refs     []ref
@@ -40,14 +40,17 @@ func (b *Batch) Add(row []byte, keyLen int, from Origin) {
 	b.bytes = append(b.bytes, row...)
 }
 
-// Take returns the rows and leaves b empty. If more will follow, b gets room
-// for as many again, which saves growing to that size a step at a time.
+// Take returns the rows in key order, and leaves b empty. If more will follow, b
+// keeps room for as many again.
 func (b *Batch) Take(more bool) *Batch {
 	taken := *b
-	*b = Batch{}
-	if more {
-		b.bytes = make([]byte, 0, len(taken.bytes)+len(taken.bytes)/16)
-		b.refs = make([]ref, 0, len(taken.refs)+len(taken.refs)/16)
+	switch moved := taken.sort(); {
+	case !more:
+		*b = Batch{}
+	case moved:
+		*b = Batch{bytes: b.bytes[:0], refs: b.refs[:0]}
+	default:
+		*b = Batch{bytes: make([]byte, 0, len(b.bytes)+len(b.bytes)/16), refs: make([]ref, 0, len(b.refs)+len(b.refs)/16)}
 	}
 	return &taken
 }
@@ -75,15 +78,16 @@ func (b *Batch) Slice(i, j int) *Batch { return &Batch{b.bytes, b.refs[i:j], b.u
 
 func (b *Batch) key(r ref) string { return unsafe.String(&b.bytes[r.start], r.keyLen) }
 
-// Sort puts the rows in key order, and rows with one key in the order added.
-func (b *Batch) Sort() {
-	if !b.unsorted {
-		return
+// sort puts the rows in key order, and rows with one key in the order added. It
+// reports whether it moved them to new memory.
+func (b *Batch) sort() (moved bool) {
+	if b.unsorted {
+		if moved = b.sortByGroup(); !moved {
+			slices.SortFunc(b.refs, b.compare)
+		}
 	}
 	b.unsorted = false
-	if !b.sortByGroup() {
-		slices.SortFunc(b.refs, b.compare)
-	}
+	return moved
 }
 
 func (b *Batch) compare(x, y ref) int {

@@ -14,7 +14,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/jmoiron/sqlx"
@@ -31,8 +30,7 @@ type database struct {
 	writer  *sqlx.DB      // nil if read-only
 	turn    chan struct{} // held while the writer is in use
 
-	memo       sync.Mutex
-	statements map[statementKey]string
+	statements map[form]string // the writer's
 }
 
 // A second thread sorts for CREATE INDEX. A checkpoint every 4,096 pages, not 1,000,
@@ -46,7 +44,7 @@ func Open(ctx context.Context, config backend.Config) (backend.DB, error) {
 		return nil, fmt.Errorf("%s: %w", config.Target, err)
 	}
 	db := &database{Config: config, path: path, turn: make(chan struct{}, 1)}
-	db.readers = pool(path, "mode=ro&_cache_size=-1024", "")
+	db.readers = pool(path, "mode=ro&_cache_size=-2048", "")
 	first := db.readers
 	if !config.ReadOnly {
 		options := "mode=rw&_foreign_keys=1&_cache_size=-16384&_synchronous=FULL"
@@ -157,6 +155,11 @@ func (db *database) retryFrom(ctx context.Context, start time.Time, op func() er
 	}
 }
 
+// lockedHere reports that the writer stayed in use within this process.
+func (db *database) lockedHere() error {
+	return fmt.Errorf("%w (this Store has the lock: inside Write, use its Tx)", backend.Locked(db.Timeout))
+}
+
 func is(err error, code sqlite3.ErrNo) bool {
 	e, ok := errors.AsType[sqlite3.Error](err)
 	return ok && e.Code == code
@@ -170,6 +173,8 @@ func translate(err error) error {
 		return fmt.Errorf("%w: the file is not a SQLite database; check the path", backend.ErrNotFound)
 	case is(err, sqlite3.ErrCorrupt):
 		return fmt.Errorf("%w: %w", backend.ErrCorrupt, err)
+	case is(err, sqlite3.ErrError) && strings.HasPrefix(err.Error(), "no such table"):
+		return fmt.Errorf("%w; if it is a projection's, list that in Schema.Projections", err)
 	case is(err, sqlite3.ErrFull):
 		return fmt.Errorf("%w; nothing was changed, so make room and try again", err)
 	case is(err, sqlite3.ErrCantOpen), is(err, sqlite3.ErrReadonly):

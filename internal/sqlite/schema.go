@@ -56,21 +56,6 @@ func (t *tx) AddColumn(table string, c data.Column) error {
 	return t.script("ALTER TABLE " + backend.Quote(table) + " ADD COLUMN " + backend.ColumnDefinition(c, t.ColumnType(c.Type)))
 }
 
-// Seal also guards inserts, because INSERT OR REPLACE fires no delete trigger.
-func (t *tx) Seal(shape *data.Shape) error {
-	table := backend.Quote(shape.Name)
-	var sql strings.Builder
-	for _, guard := range [][2]string{
-		{"update", ""},
-		{"delete", ""},
-		{"insert", " WHEN EXISTS (SELECT 1 FROM " + table + " WHERE seq = NEW.seq)"},
-	} {
-		fmt.Fprintf(&sql, "CREATE TRIGGER %s BEFORE %s ON %s%s BEGIN SELECT RAISE(ABORT, 'history is append-only'); END;",
-			backend.ObjectName(shape.Name, "no", guard[0]), strings.ToUpper(guard[0]), table, guard[1])
-	}
-	return t.script(sql.String())
-}
-
 func (t *tx) Drop(table string) error {
 	return t.script("DROP TABLE IF EXISTS " + backend.Quote(table))
 }

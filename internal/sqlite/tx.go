@@ -3,6 +3,7 @@
 package sqlite
 
 import (
+	"cmp"
 	"context"
 	"database/sql/driver"
 	"errors"
@@ -25,6 +26,8 @@ type tx struct {
 	open    bool
 	ended   bool
 	version int64
+	// unsealed is the definition of each trigger that unseal has dropped, by table.
+	unsealed map[string]string
 }
 
 var errEnded = errors.New("the transaction has ended, or an earlier error rolled it back")
@@ -41,7 +44,7 @@ func (db *database) connect(ctx context.Context, mode backend.Mode, start time.T
 			case <-ctx.Done():
 				return nil, ctx.Err()
 			case <-time.After(db.Timeout):
-				return nil, backend.Locked(db.Timeout)
+				return nil, db.lockedHere()
 			}
 		}
 	}
@@ -206,12 +209,15 @@ func (t *tx) query(ctx context.Context, sql string, args []data.Value) data.Rows
 }
 
 func (t *tx) SQL() (*sqlx.Conn, error) {
+	if err := t.reseal(); err != nil {
+		return nil, err
+	}
 	return t.conn, t.start("-- the caller's statement", func(*sqlite3.SQLiteConn) error { return nil })
 }
 
 func (t *tx) Commit() error {
 	defer t.Rollback()
-	if err := t.ctx.Err(); err != nil {
+	if err := cmp.Or(t.ctx.Err(), t.reseal()); err != nil {
 		return err
 	}
 	waiting := t.ctx

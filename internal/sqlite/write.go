@@ -5,6 +5,7 @@ package sqlite
 import (
 	"database/sql/driver"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/mattn/go-sqlite3"
@@ -28,16 +29,21 @@ func chunk(remaining, width int) int {
 
 // Write applies a change, many rows to a statement.
 func (t *tx) Write(c data.Change) error {
-	w := writer{tx: t, change: c, width: len(c.Table.Columns)}
-	if c.Op == data.Delete {
-		w.width = c.Table.Keys
+	w := writer{tx: t, rows: c.Rows, form: form{table: c.Table, op: c.Op}}
+	if c.Op == data.Insert {
+		unsealed, err := t.unseal(c)
+		if w.form.bare = unsealed || t.mode != backend.Write; err != nil {
+			return err
+		}
 	}
 	for i, n := 0, 1; i < c.Rows.Len(); i += n {
 		if c.Op != data.Delete {
-			n = chunk(c.Rows.Len()-i, w.width)
+			n = chunk(c.Rows.Len()-i, len(c.Table.Columns))
 		}
-		if err := w.write(i, n); err != nil {
-			return w.blame(i, n, err)
+		if err := w.write(i, n); duplicate(err) {
+			return w.blame(c, i, n, err)
+		} else if err != nil {
+			return err
 		}
 	}
 	return nil
@@ -45,65 +51,67 @@ func (t *tx) Write(c data.Change) error {
 
 type writer struct {
 	*tx
-	change data.Change
-	width  int
-	sql    string
-	args   []driver.NamedValue
+	rows *data.Batch
+	form form
+	args []driver.NamedValue
 }
 
-func (w *writer) write(first, n int) error {
-	if len(w.args) != n*w.width {
-		w.sql = w.statement(n)
-		w.args = make([]driver.NamedValue, n*w.width)
-	}
-	for i := range n {
-		row := w.change.Rows.Row(first + i)
-		for at := i * w.width; row != ""; at++ {
-			var v data.Value
-			v, row = data.Unpack(row)
-			w.args[at].Ordinal = at + 1
-			// Sorted rows repeat their leading text, which need not be boxed again.
-			if i > 0 && v.Class == data.ClassText && w.args[at-w.width].Value == v.Text {
-				w.args[at].Value = w.args[at-w.width].Value
-			} else {
-				w.args[at].Value = v.Driver()
-			}
-		}
-	}
-	return w.run(w.sql, w.args)
+// form is what decides a statement's text.
+type form struct {
+	table *data.Shape
+	op    data.Op
+	rows  int
+	// shared says that the rows have one value in their first column, as sorted rows
+	// mostly do, so that it is bound once.
+	shared bool
+	// bare says that the rows may go in OR FAIL, which spares the statement a journal
+	// of its own. That would override the policy of an application's triggers, so it
+	// is for history, and for tables that a rebuild is loading.
+	bare bool
 }
 
-// statement returns the SQL for n rows.
-func (w *writer) statement(n int) string {
-	key := statementKey{w.change.Table, w.change.Op, n, w.loading()}
-	w.db.memo.Lock()
-	defer w.db.memo.Unlock()
-	if sql, known := w.db.statements[key]; known {
-		return sql
+func (f form) sql() string {
+	width := len(f.table.Columns)
+	if f.op == data.Delete {
+		width = f.table.Keys
 	}
-	if w.db.statements == nil || len(w.db.statements) > 1024 {
-		w.db.statements = map[statementKey]string{}
+	rest := strings.Repeat(",?", width-1) + ")"
+	next := ",(?" + rest
+	if f.shared {
+		next = ",(?1" + rest
 	}
-	tuple := "(" + strings.Repeat("?,", w.width-1) + "?)"
-	sql := backend.WriteStatement(key.table, key.op, strings.Repeat(tuple+",", n-1)+tuple)
-	if key.loading {
-		sql = strings.Replace(sql, "INSERT", "INSERT OR FAIL", 1)
+	sql := backend.WriteStatement(f.table, f.op, strings.Repeat(next, f.rows)[1:])
+	if f.bare {
+		return strings.Replace(sql, "INSERT", "INSERT OR FAIL", 1)
 	}
-	w.db.statements[key] = sql
 	return sql
 }
 
-type statementKey struct {
-	table   *data.Shape
-	op      data.Op
-	rows    int
-	loading bool
+func (w *writer) write(first, n int) error {
+	leading := data.Leading(w.rows.Row(first), 1)
+	w.form.rows, w.form.shared = n, strings.HasPrefix(w.rows.Row(first+n-1), leading)
+	w.args = slices.Grow(w.args[:0], n*len(w.form.table.Columns))
+	for i := range n {
+		row := w.rows.Row(first + i)
+		if i > 0 && w.form.shared {
+			row = row[len(leading):]
+		}
+		for row != "" {
+			var v data.Value
+			v, row = data.Unpack(row)
+			w.args = append(w.args, driver.NamedValue{Ordinal: len(w.args) + 1, Value: v.Driver()})
+		}
+	}
+	sql, known := w.db.statements[w.form]
+	if !known {
+		if w.db.statements == nil || len(w.db.statements) > 1024 {
+			w.db.statements = map[form]string{}
+		}
+		sql = w.form.sql()
+		w.db.statements[w.form] = sql
+	}
+	return w.run(sql, w.args)
 }
-
-// loading reports whether the rows may go in OR FAIL, which spares each statement a
-// journal of its own. That would override the policy of an application's triggers,
-// which a table has none of while a rebuild loads it.
-func (w *writer) loading() bool { return w.mode != backend.Write && w.change.Op == data.Insert }
 
 func duplicate(err error) bool {
 	e, ok := errors.AsType[sqlite3.Error](err)
@@ -112,17 +120,17 @@ func duplicate(err error) bool {
 
 // blame finds the row of a failed statement whose key was taken, by writing one at
 // a time those that did not go in. The transaction is about to be rolled back anyway.
-func (w *writer) blame(first, n int, err error) error {
-	if duplicate(err) && w.loading() {
+func (w *writer) blame(c data.Change, first, n int, err error) error {
+	if w.form.bare {
 		kept, err := backend.First(w.Query("SELECT changes()"))
 		if err != nil {
 			return err
 		}
 		first, n = first+int(kept[0].Int), 1
 	}
-	for i := first; i < first+n && duplicate(err); i++ {
+	for i := first; i < first+n; i++ {
 		if duplicate(w.write(i, 1)) {
-			return backend.Duplicate(w.change, i)
+			return backend.Duplicate(c, i)
 		}
 	}
 	return err

@@ -90,7 +90,8 @@ func isDatabase(path, database string) bool {
 	})
 }
 
-// repair returns the command that mends the tables, or "" if none differs.
+// repair returns the command that mends the tables, or "" if there is none. It never
+// suggests undoing a later build's work.
 func (c *compare) repair(database string, result replay.Comparison) string {
 	command := c.RebuildCommand + " " + cli.ShellWord(database)
 	var projections []string
@@ -101,7 +102,8 @@ func (c *compare) repair(database string, result replay.Comparison) string {
 			}
 			return command + " --into " + cli.ShellWord(database+".rescued")
 		}
-		if !t.Equal() {
+		superseded := func(p replay.ProjectionStatus) bool { return p.Name == t.Projection && p.State == replay.Superseded }
+		if !t.Equal() && !slices.ContainsFunc(result.Projections, superseded) {
 			projections = append(projections, t.Projection)
 		}
 	}

@@ -35,7 +35,10 @@ func describe(result replay.Comparison, repair string) string {
 	if differing == 0 {
 		fmt.Fprintf(&b, "every table matches %s\n", compared)
 	} else {
-		fmt.Fprintf(&b, "%d of %s did not match %s\nto repair: %s\n", differing, cli.Count(int64(len(result.Tables)), "table"), compared, repair)
+		fmt.Fprintf(&b, "%d of %s did not match %s\n", differing, cli.Count(int64(len(result.Tables)), "table"), compared)
+	}
+	if repair != "" {
+		b.WriteString("to repair: " + repair + "\n")
 	}
 	return b.String()
 }
@@ -66,6 +69,8 @@ func notes(result replay.Comparison) (lines []string) {
 		case p.State == replay.Current:
 		case p.State == replay.Behind:
 			lines = append(lines, fmt.Sprintf("projection %s is behind: %s. It was compared at its own position.", p.Name, p.Reason))
+		case p.State == replay.Superseded:
+			lines = append(lines, fmt.Sprintf("projection %s is superseded: %s. Compare with that build; a rebuild with this one would undo its changes.", p.Name, p.Reason))
 		default:
 			lines = append(lines, fmt.Sprintf("projection %s is %s: %s. A rebuild would change just the rows reported.", p.Name, p.State, p.Reason))
 		}

@@ -50,6 +50,7 @@ func Rebuild(schema replay.Schema, options Options) {
 	flags.Int64Var(&r.until, "until", 0, "with --into: stop after `SEQ`")
 	flags.StringVar(&r.untilTime, "until-time", "", "with --into: stop before the first record later than `TIME`")
 	flags.BoolVar(&r.follow, "follow", false, "keep projections caught up with another program's appends until interrupted")
+	flags.Lookup("skip").DefValue, flags.Lookup("unskip").DefValue = "", ""
 	r.main(root)
 }
 
@@ -145,7 +146,7 @@ func (r *rebuild) show(report replay.Report, err error) error {
 	for _, t := range report.Tables {
 		out.Row(t.Name, t.Projection, cli.Number(t.Rows))
 	}
-	out.Row(fmt.Sprintf("rebuilt %s from %s, through seq %d, in %.2f s",
+	out.Row(fmt.Sprintf("rebuilt %s from their %s, through seq %d, in %.2f s",
 		cli.Count(int64(len(report.Tables)), "table"), cli.Count(report.Records, "record"), report.Head, report.Seconds))
 	for _, o := range report.Orphans {
 		out.Row(fmt.Sprintf("orphaned: %s of %s, whose foreign key into %s now leads nowhere", cli.Count(o.Rows, "row"), o.Table, o.Parent))

@@ -50,6 +50,9 @@ func (c *command) main(root *cobra.Command) {
 	root.CompletionOptions.DisableDefaultCmd = true
 	root.Flags().SortFlags = false
 	root.Flags().StringSliceVar(&c.only, "only", nil, "only these projections, as `NAME,...`")
+	if c.Backend == nil {
+		root.Long = strings.ReplaceAll(root.Long, " or a postgres:// URL", "")
+	}
 	c.Main(root)
 }
 
