@@ -152,17 +152,13 @@ func holds(declared string, want data.Type) bool {
 	}
 }
 
-// Fingerprint digests the record at seq in an adopted log: its header row, and
-// its rows in the side tables among inputs. It is empty if there is no such record.
+// Fingerprint digests the record at seq in an adopted log: its header, and its
+// columns among inputs. The log's owner may update any others. It is empty if there
+// is no such record.
 func (h *history) Fingerprint(q backend.Querier, stored *link.Stored, inputs []*link.Capability, seq int64) (string, error) {
-	s := statement{history: h, stored: stored}
-	for _, name := range stored.Tables[h.log.Table].Names() {
-		s.columns = append(s.columns, h.column("h", name))
-	}
+	s := h.selecting(stored, make([]bool, len(h.sources)))
 	for _, input := range inputs {
-		if input.Source == link.SideTable {
-			s.add(slices.Index(h.layout.Capabilities, input))
-		}
+		s.add(slices.Index(h.layout.Capabilities, input))
 	}
 	s.where = append(s.where, h.seq()+" = "+s.args.Add(data.Int(seq)))
 	row, err := backend.First(q.Query(s.sql(), s.args...))

@@ -139,12 +139,13 @@ func (s *statement) assemble(row []data.Value, into *link.Record) error {
 }
 
 // LastBy returns the seq to stop at, at most through, so as to stop before the
-// first record that is later than t. Every record counts, whatever its kind.
-func (h *history) LastBy(q backend.Querier, t time.Time, through int64) (int64, error) {
-	s := h.selecting(&link.Stored{}, make([]bool, len(h.sources)))
-	for row, err := range q.Stream(s.sql()) {
-		if err != nil || row[seqColumn].Int > through {
-			return through, err
+// first record that is later than t. Another program's kinds count too.
+func (h *history) LastBy(q backend.Querier, stored *link.Stored, t time.Time, through int64) (int64, error) {
+	s := h.selecting(&link.Stored{Skipped: stored.Skipped}, make([]bool, len(h.sources)))
+	s.within(link.Span{After: link.Start, Through: through})
+	for row, err := range q.Stream(s.sql(), s.args...) {
+		if err != nil {
+			return 0, err
 		}
 		at, err := h.log.TimeFormat.parse(row[timeColumn])
 		if err != nil {

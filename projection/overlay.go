@@ -18,7 +18,7 @@ type stateOverlay struct {
 	// been listed.
 	groups  map[int]map[string]*group
 	removed data.Batch // keys that carried state dropped, if the pass asks
-	size    int        // bytes put since the last drain
+	size    int        // bytes of rows
 }
 
 type entry struct {
@@ -46,10 +46,14 @@ func (o *stateOverlay) add(key string, e *entry) *entry {
 	for n := range o.groups {
 		o.group(data.Leading(key, n), n).members[key] = e
 	}
-	if !o.carried() && o.full() {
+	o.grow(len(e.row))
+	return e
+}
+
+func (o *stateOverlay) grow(bytes int) {
+	if o.size += bytes; !o.carried() && o.full() {
 		o.env.Full = true
 	}
-	return e
 }
 
 func (o *stateOverlay) full() bool {
@@ -82,7 +86,6 @@ func (o *stateOverlay) get(key []byte) (string, error) {
 		}
 		e.row, e.stored = row, row
 	}
-	o.size += len(e.row)
 	return o.add(string(key), e).row, nil
 }
 
@@ -90,11 +93,12 @@ func (o *stateOverlay) put(row string, keyLen int) {
 	e := o.entries[row[:keyLen]]
 	if e == nil {
 		e = &entry{stored: unknown}
-		if o.size += len(row); o.carried() {
+		if o.carried() {
 			e.stored = ""
 		}
 		o.add(row[:keyLen], e)
 	}
+	o.grow(len(row) - len(e.row))
 	e.row, e.from = row, o.env.Record.Origin
 }
 
@@ -144,7 +148,6 @@ func (o *stateOverlay) List(prefix string, n int) ([]string, bool, error) {
 				return nil, true, err
 			}
 			if key := data.Leading(row, o.table.Shape().Keys); o.entries[key] == nil {
-				o.size += len(row)
 				o.add(key, &entry{row: row, stored: row})
 			}
 		}

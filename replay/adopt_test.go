@@ -117,6 +117,16 @@ func TestAnAdoptedLog(t *testing.T) {
 	}
 }
 
+func TestTheOwnerMayKeepItsOwnBooks(t *testing.T) {
+	db, layout := SQLite(t), layouts["payload"]
+	db.Exec(layout.create + `; INSERT INTO events VALUES (1, 'noise', 'never', NULL), (2, 'sold', '2026-01-01T00:00:00Z', '{}')`)
+	layout.log.IgnoreUndeclared = true
+	store := db.Open(adopt(layout.log, layout.sale))
+	db.Exec("ALTER TABLE events ADD COLUMN published; UPDATE events SET published = 1")
+	Equal(t, states(store), []string{"takings current"})
+	Equal(t, Must(store.Copy(ctx, SQLite(t).Target, replay.CopyOptions{UntilTime: time.Unix(0, 0)})).Head, 1)
+}
+
 func TestAnAdoptedDeclarationIsChecked(t *testing.T) {
 	db := SQLite(t)
 	log := capability.Log{Table: "events", Position: "id", Kind: "kind", Time: "at", TimeFormat: capability.TimeText}

@@ -85,9 +85,7 @@ func (b *build) publish(t *session) error {
 			if slices.ContainsFunc(b.stages, func(s *backend.Stage) bool { return s.Table.Name == table }) {
 				continue
 			}
-			if b.online {
-				c.Scratch = append(c.Scratch, table)
-			} else if err := t.tx.Drop(table); err != nil {
+			if err := t.tx.Drop(table); err != nil {
 				return err
 			}
 		}

@@ -109,7 +109,7 @@ func (t *session) lastSeq(options CopyOptions) (int64, error) {
 	if t.layout.Adopted && t.schema.Log.Time == "" {
 		return 0, errors.New("the log declares no time column; stop at a seq instead")
 	}
-	return t.history.LastBy(t.tx, options.UntilTime, until)
+	return t.history.LastBy(t.tx, &t.stored, options.UntilTime, until)
 }
 
 func (t *session) copyHistory(to *session, until int64) error {

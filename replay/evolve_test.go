@@ -6,6 +6,7 @@ import (
 
 	"github.com/refold/refold/capability"
 	. "github.com/refold/refold/internal/dbtest"
+	"github.com/refold/refold/projection"
 	"github.com/refold/refold/replay"
 )
 
@@ -57,6 +58,19 @@ func TestAdditionsApplyAtOpen(t *testing.T) {
 		Clean(t, old)
 		Clean(t, next)
 	})
+}
+
+func TestAnOlderBuildReadsWhatANewerOneCreated(t *testing.T) {
+	db := SQLite(t)
+	newer := schemaOf(withItem[struct {
+		item
+		Note *string `db:"note"`
+	}]())
+	newer.Projections = []*projection.Projection{projection.New("orders", projection.Stamp{Version: 9}, func(*projection.Plan) {})}
+	appendAll(t, db.Open(newer), open("o"))
+	old := db.Open(shop)
+	Equal(t, seqsOf(old, capability.Query{}), []int64{1})
+	Refused(t, Err(old.Append(ctx, open("p"))), "superseded")
 }
 
 func TestChangesThatWouldMisreadHistoryAreRefused(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"github.com/refold/refold/internal/data"
 )
 
-// skip edits the list of records that replays pass over.
+// skip edits the list of records that replays pass over. Doing so twice is harmless.
 func (t *session) skip(add, remove []int64) error {
 	if len(add)+len(remove) == 0 {
 		return nil
@@ -17,17 +17,12 @@ func (t *session) skip(add, remove []int64) error {
 	if err := t.evolve(); err != nil {
 		return err
 	}
-	for _, seq := range add {
+	for _, seq := range slices.Concat(add, remove) {
 		sql := "SELECT 1 FROM " + backend.Quote(t.layout.Header) + " h WHERE h." + backend.Quote(t.layout.Position) + " = $1"
 		if row, err := backend.First(t.tx.Query(sql, data.Int(seq))); err != nil {
 			return err
-		} else if row == nil {
-			return fmt.Errorf("there is no record %d to skip; the head is %d", seq, t.head)
-		}
-	}
-	for _, seq := range remove {
-		if !slices.Contains(t.catalog.Skipped, seq) {
-			return fmt.Errorf("record %d is not skipped; the status lists those that are", seq)
+		} else if row == nil && !slices.Contains(t.catalog.Skipped, seq) {
+			return fmt.Errorf("there is no record %d; the head is %d", seq, t.head)
 		}
 	}
 	c := t.catalog.clone()

@@ -171,7 +171,9 @@ func TestABadRecordStopsTheReplayUntilItIsSkipped(t *testing.T) {
 				Equal(t, Must(store.Status(ctx)).Skipped, []int64{601, 602, 603})
 				Equal(t, seqsOf(store, capability.Query{After: 599}), []int64{600, 604})
 				Refused(t, Err(store.Rebuild(ctx, replay.RebuildOptions{Skip: []int64{999}})), "no record 999")
-				Refused(t, Err(store.Rebuild(ctx, replay.RebuildOptions{Unskip: []int64{601}})), "record 601")
+				for range 2 { // as a retry would
+					Refused(t, Err(store.Rebuild(ctx, replay.RebuildOptions{Unskip: []int64{601}})), "record 601 (opened)")
+				}
 			})
 		})
 	}
@@ -280,6 +282,14 @@ func TestRetiringAProjection(t *testing.T) {
 		db.Open(shopWith(projection.New("orders", projection.Stamp{Version: 2}, func(*projection.Plan) {})), replay.Options{OnStale: replay.RebuildStaleOnline})
 		Equal(t, db.Tables("openings"), nil)
 	})
+}
+
+func TestTheLockNeverRemovesSomeonesFile(t *testing.T) {
+	db := SQLite(t)
+	store := db.Open(shop)
+	Must(store.Copy(ctx, db.Target+"-rebuild", replay.CopyOptions{}))
+	Refused(t, Err(store.Rebuild(ctx, replay.RebuildOptions{})), "-rebuild is not empty")
+	Must(os.Stat(db.Target + "-rebuild"))
 }
 
 func TestTheWALIsTruncatedUnlessAReaderKeepsIt(t *testing.T) {

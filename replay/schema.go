@@ -37,7 +37,7 @@ type history interface {
 	Listings(q capability.Query) []string
 	Count(q backend.Querier, stored *link.Stored, span link.Span) (int64, error)
 	Strays(q backend.Querier, stored *link.Stored, carriers map[string][]string, limit int) ([]link.Stray, error)
-	LastBy(q backend.Querier, t time.Time, through int64) (int64, error)
+	LastBy(q backend.Querier, stored *link.Stored, t time.Time, through int64) (int64, error)
 	Check(tables map[string]*backend.Table) error
 	Fingerprint(q backend.Querier, stored *link.Stored, inputs []*link.Capability, seq int64) (string, error)
 }

@@ -107,11 +107,14 @@ func (s *Store) settle(ctx context.Context) error {
 		if create = !t.catalogued && !s.layout.Adopted; create {
 			return t.mayCreate()
 		}
+		if slices.ContainsFunc(t.verdicts, in(Superseded)) {
+			return nil // even if that build made the store, with columns that this one never knew
+		}
 		if t.refusal != nil || s.options.ReadOnly || s.options.OnStale == LeaveStale {
 			return t.refusal
 		}
 		states, err := t.states()
-		work = !slices.ContainsFunc(states, in(Superseded)) && (t.evolved != nil || slices.ContainsFunc(states, in(Stale, Behind)))
+		work = t.evolved != nil || slices.ContainsFunc(states, in(Stale, Behind))
 		return err
 	})
 	if err == nil && create {

@@ -246,6 +246,18 @@ func TestAnAppendWastesNoWork(t *testing.T) {
 	})
 }
 
+func TestLargeStateRowsAreWrittenBeforeTheyPileUp(t *testing.T) {
+	var log Log
+	store := SQLite(t).Hooked(shop, replay.Options{}, log.Add)
+	Check(t, store.Write(ctx, func(tx *replay.Tx) error {
+		for i := range 9 {
+			Must(tx.Append(added.New(orderOf.With(order{fmt.Sprint(i)}), itemOf.With(item{Tags: []string{strings.Repeat("t", 1<<20)}}))))
+		}
+		Equal(t, strings.Contains(strings.Join(log.Take(), ""), `INTO "lines"`), true)
+		return nil
+	}))
+}
+
 func TestDurability(t *testing.T) {
 	for want, relaxed := range map[int]bool{2: false, 1: true} {
 		store := Must(replay.Open(ctx, SQLite(t).Target, shop, replay.Options{RelaxedSync: relaxed}))

@@ -33,7 +33,6 @@ func (a *app) send() *cobra.Command {
 		})
 	typeFlag(cmd, &m.Type, "the message's type (default info)")
 	cmd.Flags().Int64SliceVar(&m.Answers, "answers", nil, "the messages that this answers, as `SEQ,...`")
-	cmd.Flags().Lookup("answers").DefValue = ""
 	cmd.Flags().StringVar(&m.Key, "key", "", "a key that makes a retry return the first record")
 	return cmd
 }

@@ -4,6 +4,7 @@ package sqlite
 
 import (
 	"context"
+	"fmt"
 	"os"
 
 	"github.com/mattn/go-sqlite3"
@@ -15,6 +16,9 @@ func (db *database) LockRebuild(ctx context.Context) (release func(), err error)
 	path := db.path + "-rebuild"
 	err = db.retry(ctx, func() error {
 		before, _ := os.Stat(path)
+		if before != nil && before.Size() > 0 {
+			return fmt.Errorf("%s is not empty, and a rebuild needs that name for its lock; move it", path)
+		}
 		lock := pool(path, "mode=rwc&_journal=OFF", "")
 		if before == nil && lock.PingContext(ctx) == nil {
 			before, _ = os.Stat(path)

@@ -13,7 +13,7 @@ import (
 // Stream reads through a declared cursor, so that other statements, and COPY, can
 // run between its fetches. They grow while rows are small.
 func (t *tx) Stream(sql string, args ...data.Value) data.Rows {
-	const firstRows, maxRows, maxBytes = 128, 8192, 2 << 20
+	const firstRows, maxRows, maxBytes = 32, 4096, 2 << 20
 	return func(yield func([]data.Value, error) bool) {
 		var cursor string
 		err := t.with(func(*pgx.Conn) error {

@@ -50,7 +50,6 @@ func Rebuild(schema replay.Schema, options Options) {
 	flags.Int64Var(&r.until, "until", 0, "with --into: stop after `SEQ`")
 	flags.StringVar(&r.untilTime, "until-time", "", "with --into: stop before the first record later than `TIME`")
 	flags.BoolVar(&r.follow, "follow", false, "keep projections caught up with another program's appends until interrupted")
-	flags.Lookup("skip").DefValue, flags.Lookup("unskip").DefValue = "", ""
 	r.main(root)
 }
 
