@@ -80,7 +80,7 @@ func (d *decoder) known() bool {
 	return slices.Contains(everyKind, d.field)
 }
 
-func (d *decoder) value(r *Record) { //nolint:cyclop // It is a flat table.
+func (d *decoder) value(r *Record) {
 	switch d.field {
 	case "seq":
 		r.Seq = d.seq()

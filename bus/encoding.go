@@ -68,11 +68,12 @@ var errUTF16 = invalid("", "the file's UTF-16 is cut short or damaged; save it a
 func (u strictUTF16) Transform(dst, src []byte, atEOF bool) (written, read int, err error) {
 	for read < len(src) {
 		rest := src[read:]
-		if len(rest) < 4 && !atEOF {
+		switch {
+		case len(rest) < 4 && !atEOF:
 			return written, read, transform.ErrShortSrc
-		} else if len(rest) < 2 {
+		case len(rest) < 2:
 			return written, read, errUTF16
-		} else if len(dst)-written < utf8.UTFMax {
+		case len(dst)-written < utf8.UTFMax:
 			return written, read, transform.ErrShortDst
 		}
 		r, size := rune(u.order.Uint16(rest)), 2

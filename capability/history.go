@@ -50,8 +50,10 @@ type source struct {
 // compiler is what a Log hides for package replay.
 type compiler struct{}
 
+var _ = link.Open(Log{}.compilerBox).Compile // as package replay reaches it
+
 // Compile checks that kinds make one history.
-func (compiler) Compile(name string, log Log, kinds []*Kind) (*history, error) {
+func (compiler) Compile(name string, log Log, kinds []*Kind) (link.History[Record, Query], error) {
 	h := &history{log: log, header: headerTable, kinds: map[string]*kind{}}
 	if h.layout.Adopted = log != (Log{}); h.layout.Adopted {
 		if err := log.check(); err != nil {
@@ -106,7 +108,7 @@ func (h *history) addCapability(schema string, c *link.Capability) error {
 	case own && h.layout.Adopted:
 		return fmt.Errorf("capability %s would add a table to an adopted log; declare it with Side, Columns or Payload", c.Name)
 	case !own && !h.layout.Adopted:
-		return errors.New("Side, Columns and Payload read an adopted log; set Schema.Log, or declare the capability with New") //nolint:staticcheck // It starts with a name.
+		return errors.New("Side, Columns and Payload read an adopted log; set Schema.Log, or declare the capability with New")
 	}
 	s := source{table: h.log.Table, columns: slices.Clone(c.Table.Shape().Columns[1:])}
 	switch c.Source {

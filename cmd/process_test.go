@@ -347,7 +347,7 @@ message_type TEXT, global_position INTEGER PRIMARY KEY, created DATETIME DEFAULT
 func TestOnATerminal(t *testing.T) {
 	db := SQLite(t)
 	shown := func(p *process, env ...string) string {
-		p.Stdout, p.Stderr, p.Env = nil, nil, append(env, "TERM=xterm")
+		p.Stdout, p.Stderr, p.Env = nil, nil, append([]string{"TERM=xterm"}, env...)
 		terminal := Must(pty.Start(p.Cmd))
 		defer terminal.Close()
 		text, _ := io.ReadAll(terminal) // It ends with an error, on Linux.

@@ -3,6 +3,7 @@ package cmd_test
 
 import (
 	"encoding/xml"
+	"errors"
 	"fmt"
 	"log"
 	"os"
@@ -56,7 +57,7 @@ func TestScripts(t *testing.T) {
 			// exits CODE COMMAND...
 			"exits": func(ts *testscript.TestScript, _ bool, args []string) {
 				code := 0
-				if err, failed := ts.Exec(args[1], args[2:]...).(*exec.ExitError); failed {
+				if err, failed := errors.AsType[*exec.ExitError](ts.Exec(args[1], args[2:]...)); failed {
 					code = err.ExitCode()
 				}
 				if strconv.Itoa(code) != args[0] {

@@ -89,7 +89,7 @@ func parseCatalog(document string) (*catalog, error) {
 }
 
 func (c *catalog) String() string {
-	document, _ := json.Marshal(c) //nolint:errchkjson // It holds only text and numbers.
+	document, _ := json.Marshal(c)
 	return string(document)
 }
 
@@ -121,5 +121,5 @@ func (t *session) save(c *catalog) error {
 // which was rolled back never comes again.
 func (t *session) place(projection string, p position) error {
 	return t.tx.Exec(backend.WriteStatement(positionsTable, data.Upsert, "($1, $2, $3, $4, $5)"),
-		data.Text(t.schema.Name), data.Text(projection), data.Int(p.seq), data.Int(1+rand.Int64N(1<<62)), data.Text(p.fingerprint)) //nolint:gosec // Not a secret.
+		data.Text(t.schema.Name), data.Text(projection), data.Int(p.seq), data.Int(1+rand.Int64N(1<<62)), data.Text(p.fingerprint))
 }

@@ -67,7 +67,7 @@ func rename(from, to string) error {
 		return err
 	}
 	// The file system has no links, so claim the name first.
-	claim, err := os.OpenFile(to, os.O_CREATE|os.O_EXCL, 0o600) //nolint:gosec // The caller chose the path.
+	claim, err := os.OpenFile(to, os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}

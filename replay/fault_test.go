@@ -102,7 +102,7 @@ func TestAFullDatabaseLosesNothing(t *testing.T) {
 	}
 	Refused(t, store.Write(ctx, func(tx *replay.Tx) error {
 		Must(tx.Append(open("first")))
-		Must(tx.Append(add("o", strings.Repeat("s", 1<<20), 1)))
+		Must(tx.Append(add("o", strings.Repeat("s", 1<<19), 1)))
 		_, _ = tx.SQL().ExecContext(ctx, "SELECT 1") // The flush fails, and the caller goes on.
 		_, _ = tx.Append(open("second"))
 		return nil

@@ -5,13 +5,10 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"iter"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/refold/refold/capability"
-	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/data"
 	"github.com/refold/refold/internal/link"
 	"github.com/refold/refold/projection"
@@ -28,24 +25,10 @@ type Schema struct {
 	Projections []*projection.Projection
 }
 
-// history is package capability's reader and writer, where its methods are documented.
-type history interface {
-	Layout() *link.Layout
-	Encode(r capability.Record, wanted []bool, into *link.Record, rows []data.Batch, scratch *[]byte) error
-	Replay(q backend.Querier, stored *link.Stored, span link.Span, ahead bool, into *link.Record, visit func() error) error
-	Records(from link.Reader, stored *link.Stored, span link.Span, q capability.Query, size *int) iter.Seq2[capability.Record, error]
-	Listings(q capability.Query) []string
-	Count(q backend.Querier, stored *link.Stored, span link.Span) (int64, error)
-	Strays(q backend.Querier, stored *link.Stored, carriers map[string][]string, limit int) ([]link.Stray, error)
-	LastBy(q backend.Querier, stored *link.Stored, t time.Time, through int64) (int64, error)
-	Check(tables map[string]*backend.Table) error
-	Fingerprint(q backend.Querier, stored *link.Stored, inputs []*link.Capability, seq int64) (string, error)
-}
-
 // compiled is a Schema that has been checked.
 type compiled struct {
 	schema      Schema
-	history     history
+	history     link.History[capability.Record, capability.Query]
 	layout      *link.Layout
 	projections []*declared
 	owners      map[string]*declared // by table

@@ -47,7 +47,7 @@ func (p plainSQL) QueryxContext(ctx context.Context, query string, args ...any) 
 	if err != nil {
 		return nil, err
 	}
-	return conn.QueryxContext(p.scoped(ctx), query, args...) //nolint:sqlclosecheck // The caller closes them.
+	return conn.QueryxContext(p.scoped(ctx), query, args...)
 }
 
 func (p plainSQL) QueryRowxContext(ctx context.Context, query string, args ...any) *sqlx.Row {

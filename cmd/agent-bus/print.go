@@ -83,7 +83,7 @@ func when(t time.Time) string {
 	if t.IsZero() {
 		return "no end"
 	}
-	return t.Local().Format(time.DateTime) //nolint:gosmopolitan // It is for the person at this terminal.
+	return t.Local().Format(time.DateTime)
 }
 
 // describe renders a record for people. Text is indented, so it cannot pass for

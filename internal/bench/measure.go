@@ -90,7 +90,7 @@ func identical(open func() *sql.DB, tables ...string) func(string) {
 }
 
 func command(name string, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, filepath.Join(*dir, name), args...) //nolint:gosec // They are our own commands.
+	cmd := exec.CommandContext(ctx, filepath.Join(*dir, name), args...)
 	cmd.Stderr = os.Stderr
 	return cmd
 }
@@ -102,7 +102,7 @@ func process(name string, args ...string) func() float64 {
 // peak runs a command and prints its peak memory in MiB. It is a small process of
 // its own, because a child's peak starts at its parent's.
 func peak(args []string) {
-	cmd := exec.CommandContext(ctx, args[0], args[1:]...) //nolint:gosec // They are our own commands.
+	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
 	cmd.Stderr = os.Stderr
 	check(cmd.Run())
 	size := cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss >> 10 //nolint:forcetypeassert // On Unix it is.

@@ -47,7 +47,7 @@ func ReadAhead(rows Rows) Rows {
 		}()
 		defer func() {
 			stop()
-			for range full { //nolint:revive // Draining lets the goroutine end.
+			for range full { // Draining lets the goroutine end.
 			}
 		}()
 		for b := range full {

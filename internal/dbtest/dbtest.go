@@ -185,7 +185,7 @@ func Build(dir string, packages ...string) error {
 	for _, p := range packages {
 		args = append(args, "github.com/refold/refold/"+p)
 	}
-	if out, err := exec.CommandContext(context.Background(), "go", args...).CombinedOutput(); err != nil { //nolint:gosec // They are our own packages.
+	if out, err := exec.CommandContext(context.Background(), "go", args...).CombinedOutput(); err != nil {
 		return fmt.Errorf("%w: %s", err, out)
 	}
 	return nil

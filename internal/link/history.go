@@ -1,6 +1,7 @@
 package link
 
 import (
+	"iter"
 	"math"
 	"slices"
 	"time"
@@ -8,6 +9,21 @@ import (
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/data"
 )
+
+// History reads and writes the records R of a history, which queries Q pick. Package
+// capability implements it, and documents its methods.
+type History[R, Q any] interface {
+	Layout() *Layout
+	Encode(r R, wanted []bool, into *Record, rows []data.Batch, scratch *[]byte) error
+	Replay(q backend.Querier, stored *Stored, span Span, ahead bool, into *Record, visit func() error) error
+	Records(from Reader, stored *Stored, span Span, q Q, size *int) iter.Seq2[R, error]
+	Listings(q Q) []string
+	Count(q backend.Querier, stored *Stored, span Span) (int64, error)
+	Strays(q backend.Querier, stored *Stored, carriers map[string][]string, limit int) ([]Stray, error)
+	LastBy(q backend.Querier, stored *Stored, t time.Time, through int64) (int64, error)
+	Check(tables map[string]*backend.Table) error
+	Fingerprint(q backend.Querier, stored *Stored, inputs []*Capability, seq int64) (string, error)
+}
 
 // Source says where a capability's rows are.
 type Source string

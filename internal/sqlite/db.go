@@ -149,7 +149,7 @@ func (db *database) retryFrom(ctx context.Context, start time.Time, op func() er
 			return backend.Locked(db.Timeout)
 		}
 		// Jitter keeps racing creators from colliding again. A long wait polls less.
-		if err := backend.Sleep(ctx, rand.N(min(time.Millisecond+waited/200, 10*time.Millisecond))); err != nil { //nolint:gosec // Not a secret.
+		if err := backend.Sleep(ctx, rand.N(min(time.Millisecond+waited/200, 10*time.Millisecond))); err != nil {
 			return err
 		}
 	}

@@ -40,7 +40,7 @@ type generator struct {
 // Records returns the first n records of a seed's history.
 func Records(seed uint64, n int) iter.Seq[bus.Record] {
 	return func(yield func(bus.Record) bool) {
-		g := generator{Rand: rand.New(rand.NewPCG(seed, 0)), now: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC), held: map[string]bool{}} //nolint:gosec // It must repeat.
+		g := generator{Rand: rand.New(rand.NewPCG(seed, 0)), now: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC), held: map[string]bool{}}
 		words := strings.Fields("the build is green after a rebase on main but one test in parser still fails so please review this change to src before I merge it")
 		for len(g.prose) < 8*bodySize {
 			g.prose += words[g.IntN(len(words))] + " "

@@ -65,11 +65,11 @@ func details(t replay.TableComparison) (lines []string) {
 
 func notes(result replay.Comparison) (lines []string) {
 	for _, p := range result.Projections {
-		switch {
-		case p.State == replay.Current:
-		case p.State == replay.Behind:
+		switch p.State {
+		case replay.Current:
+		case replay.Behind:
 			lines = append(lines, fmt.Sprintf("projection %s is behind: %s. It was compared at its own position.", p.Name, p.Reason))
-		case p.State == replay.Superseded:
+		case replay.Superseded:
 			lines = append(lines, fmt.Sprintf("projection %s is superseded: %s. Compare with that build; a rebuild with this one would undo its changes.", p.Name, p.Reason))
 		default:
 			lines = append(lines, fmt.Sprintf("projection %s is %s: %s. A rebuild would change just the rows reported.", p.Name, p.State, p.Reason))

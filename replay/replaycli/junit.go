@@ -59,7 +59,7 @@ func writeJUnit(path, schema string, result replay.Comparison, failure error) er
 		Suite   junitSuite `xml:"testsuite"`
 	}{Suite: suite}, "", "  ")
 	if err == nil {
-		err = os.WriteFile(path, []byte(xml.Header+string(text)+"\n"), 0o666) //nolint:gosec // A report is for others to read.
+		err = os.WriteFile(path, []byte(xml.Header+string(text)+"\n"), 0o666)
 	}
 	if err != nil {
 		return fmt.Errorf("writing the JUnit report: %w", err)
