@@ -224,7 +224,8 @@ INSERT INTO lines VALUES ('ghost', 'pen', 1, '[]'); INSERT INTO notes VALUES ('o
 		if db.Postgres {
 			index = "SELECT tablename::text FROM pg_indexes WHERE indexname = 'mine' AND schemaname = current_schema()"
 			db.Exec(`CREATE FUNCTION audited() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN INSERT INTO audit VALUES (NEW.sku); RETURN NULL; END$$;
-CREATE TRIGGER audited AFTER INSERT ON lines FOR EACH ROW EXECUTE FUNCTION audited(); GRANT SELECT ON lines TO PUBLIC`)
+CREATE TRIGGER audited AFTER INSERT ON lines FOR EACH ROW EXECUTE FUNCTION audited(); GRANT SELECT ON lines TO PUBLIC;
+ALTER TABLE lines ENABLE ROW LEVEL SECURITY; CREATE POLICY pens ON lines FOR SELECT USING (sku = 'pen')`)
 		} else {
 			db.Exec("CREATE TRIGGER audited AFTER INSERT ON lines BEGIN INSERT INTO audit VALUES (NEW.sku); END")
 		}
@@ -240,7 +241,8 @@ CREATE TRIGGER audited AFTER INSERT ON lines FOR EACH ROW EXECUTE FUNCTION audit
 		Equal(t, db.Rows("SELECT * FROM audit"), []string{"cap", "pen"})
 		Equal(t, db.Rows(index), []string{"lines"})
 		if db.Postgres {
-			Equal(t, db.Rows("SELECT has_table_privilege('public', 'lines', 'SELECT')"), []string{"true"})
+			Equal(t, db.Rows(`SELECT has_table_privilege('public', 'lines', 'SELECT'), relrowsecurity, polname::text
+FROM pg_class JOIN pg_policy ON polrelid = pg_class.oid WHERE pg_class.oid = 'lines'::regclass`), []string{"true|true|pens"})
 		}
 		Clean(t, next)
 	})
