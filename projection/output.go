@@ -38,7 +38,7 @@ func (o *Output[R]) Add(row R) {
 
 const (
 	// maxBuffer bounds the bytes that one table holds between drains.
-	maxBuffer = 8 << 20
+	maxBuffer = 4 << 20
 	// Rows that arrive in key order gain nothing by waiting.
 	maxSortedRows = 8192
 )
@@ -86,7 +86,8 @@ func (o *insertOverlay) Drain(sink data.Sink, all bool) error {
 		return nil
 	}
 	o.byKey, o.indexed = nil, 0
+	overlaps := !all && !o.rows.Sorted()
 	rows := o.rows.Take(!all)
 	o.ceiling = max(o.ceiling, strings.Clone(rows.Key(rows.Len()-1)))
-	return sink(data.Change{Table: o.table.Shape(), Op: data.Insert, Rows: rows})
+	return sink(data.Change{Table: o.table.Shape(), Op: data.Insert, Rows: rows, Overlaps: overlaps})
 }

@@ -26,7 +26,7 @@ type Options struct {
 	// lose the latest commits, but leaves the store consistent.
 	RelaxedSync bool
 	// BufferRows is the most rows of one table that a pass holds before writing
-	// them. Zero is 262,144. No table buffers more than 8 MiB.
+	// them. Zero is 262,144. No table buffers more than 4 MiB.
 	BufferRows int
 	// Now is the clock that dates records. Nil is [time.Now].
 	Now func() time.Time

@@ -8,6 +8,7 @@ import (
 
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/data"
+	"github.com/refold/refold/internal/spill"
 )
 
 // RebuildOptions says what to rebuild, and how. The zero value rebuilds every
@@ -162,7 +163,9 @@ func (t *session) rebuildHere(chosen []*declared) (*build, error) {
 		return b, err
 	}
 	err = t.beside(t.ctx, func(reader *session) error {
-		return writeBehind(b.loadInto(t.tx), func(sink data.Sink) error { return b.finish(reader, sink) })
+		return writeBehind(b.loadInto(t.tx), func(sink data.Sink) error {
+			return spill.InOrder(t.ctx, sink, func(sink data.Sink) error { return b.finish(reader, sink) })
+		})
 	})
 	if err == nil {
 		err = b.publish(t)

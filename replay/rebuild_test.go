@@ -179,6 +179,32 @@ func TestABadRecordStopsTheReplayUntilItIsSkipped(t *testing.T) {
 	}
 }
 
+func TestARebuildSortsWithOrWithoutATemporaryFolder(t *testing.T) {
+	Each(t, func(t *testing.T, db DB) {
+		store := db.Open(shop, replay.Options{BufferRows: 7})
+		fill(t, store, 200) // whose names do not sort as they came
+		before, folder := db.Dump(store), t.TempDir()
+		for _, tmp := range []string{folder, folder + "/absent"} {
+			t.Setenv("TMPDIR", tmp)
+			db.Exec("DELETE FROM openings")
+			Equal(t, Must(store.Rebuild(ctx, replay.RebuildOptions{})).Tables[0].Rows, 200)
+			Equal(t, db.Dump(store), before)
+			Equal(t, len(Must(os.ReadDir(folder))), 0)
+		}
+	})
+}
+
+func TestTheFirstRepeatOfAKeyIsBlamed(t *testing.T) {
+	bothRebuilds(t, func(t *testing.T, db DB, options replay.RebuildOptions) {
+		db.Open(shop)
+		for i := range 8 {
+			appendAll(t, db.Open(shopWith()), open(fmt.Sprint("z", i)), open("a"))
+		}
+		store := db.Open(shop, replay.Options{OnStale: replay.LeaveStale, BufferRows: 2})
+		Equal(t, As[*capability.RecordError](t, Err(store.Rebuild(ctx, options))).Seq, 4)
+	})
+}
+
 func TestDecodingIsStrict(t *testing.T) {
 	for says, sql := range map[string]string{
 		"record 9 (added), table shop_item: its kind requires a row": "INSERT INTO shop_row VALUES (9, 'added', 0); INSERT INTO shop_order VALUES (9, 'o')",

@@ -3,8 +3,10 @@ package data
 import "context"
 
 const (
-	aheadValues = 4096
-	aheadBytes  = 256 << 10
+	// Enough batches to keep the cursor going while the consumer sorts a buffer.
+	aheadBatches = 24
+	aheadValues  = 4096
+	aheadBytes   = 256 << 10
 )
 
 // ReadAhead reads rows on a goroutine of its own, a few batches ahead of the
@@ -17,7 +19,7 @@ func ReadAhead(rows Rows) Rows {
 		err    error
 	}
 	return func(yield func([]Value, error) bool) {
-		full, spare := make(chan batch, 4), make(chan []Value, 8)
+		full, spare := make(chan batch, aheadBatches), make(chan []Value, aheadBatches+4)
 		wanted, stop := context.WithCancel(context.Background())
 		go func() {
 			defer close(full)

@@ -162,6 +162,8 @@ type Change struct {
 	Table *Shape
 	Op    Op
 	Rows  *Batch
+	// Overlaps warns that later inserts are likely to fall among these.
+	Overlaps bool
 }
 
 // Sink takes changes, and owns each one's rows from then on.

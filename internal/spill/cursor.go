@@ -46,7 +46,8 @@ func (f *File) Read(ctx context.Context) (*Cursor, error) {
 	}
 	ends := append(slices.Clone(f.runs), f.size)
 	for i, start := range f.runs {
-		r := &run{in: bufio.NewReaderSize(io.NewSectionReader(f.file, start, ends[i+1]-start), 32<<10)}
+		size := min(max(1<<10, (2<<20)/len(f.runs)), 32<<10) // The runs share 2 MiB.
+		r := &run{in: bufio.NewReaderSize(io.NewSectionReader(f.file, start, ends[i+1]-start), size)}
 		if err := r.read(); err != nil {
 			return nil, failed(err)
 		}
@@ -103,10 +104,14 @@ func (c *Cursor) Next() error {
 
 type runs []*run
 
-func (h runs) Len() int           { return len(h) }
-func (h runs) Less(i, j int) bool { return bytes.Compare(h[i].Key, h[j].Key) < 0 }
-func (h runs) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
-func (h *runs) Push(x any)        { *h = append(*h, x.(*run)) } //nolint:forcetypeassert // Only Read pushes.
+func (h runs) Less(i, j int) bool {
+	order := bytes.Compare(h[i].Key, h[j].Key)
+	return order < 0 || order == 0 && h[i].Origin.Seq < h[j].Origin.Seq
+}
+
+func (h runs) Len() int      { return len(h) }
+func (h runs) Swap(i, j int) { h[i], h[j] = h[j], h[i] }
+func (h *runs) Push(x any)   { *h = append(*h, x.(*run)) } //nolint:forcetypeassert // Only Read pushes.
 
 func (h *runs) Pop() any {
 	*h = (*h)[:len(*h)-1]

@@ -1,5 +1,5 @@
-// Package spill sorts a table's rows through a temporary file, so that a
-// comparison's memory does not grow with them.
+// Package spill sorts a table's rows through a temporary file, so that the memory
+// of a rebuild or a comparison does not grow with them.
 package spill
 
 import (
@@ -28,7 +28,7 @@ type File struct {
 const headerSize = 4 + 2 + 2 + 8 + 1
 
 func failed(err error) error {
-	return fmt.Errorf("the comparison's temporary file: %w; make room there, or set TMPDIR", err)
+	return fmt.Errorf("sorting rows in a temporary file: %w; make room there, or set TMPDIR", err)
 }
 
 // Add writes a change's rows. It is a data.Sink.

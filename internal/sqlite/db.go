@@ -35,7 +35,12 @@ type database struct {
 
 // A second thread sorts for CREATE INDEX. A checkpoint every 4,096 pages, not 1,000,
 // falls on fewer than one append in a hundred.
-const writerPragmas = "PRAGMA threads = 1; PRAGMA wal_autocheckpoint = 4096"
+const writerPragmas = "PRAGMA threads = 1; PRAGMA wal_autocheckpoint = 4096; " + tempInMemory
+
+// A statement of many rows journals each page that it touches, which in a file takes
+// a fifth of an import's time. But DROP TABLE and CREATE INDEX need temporary room in
+// proportion to their table, so theirs is on disk.
+const tempInMemory, tempOnDisk = "PRAGMA temp_store = MEMORY", "PRAGMA temp_store = FILE"
 
 // Open opens a SQLite file. It is a backend.Driver.
 func Open(ctx context.Context, config backend.Config) (backend.DB, error) {

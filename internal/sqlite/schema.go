@@ -48,6 +48,11 @@ func (t *tx) createIndexes(shape *data.Shape) error {
 }
 
 func (t *tx) AddIndex(shape *data.Shape, columns []string) error {
+	// SQLite refuses the change once the connection has a temporary table, and then
+	// the sort is in memory.
+	if t.mode == backend.Write && t.script(tempOnDisk) == nil {
+		defer func() { _ = t.script(tempInMemory) }()
+	}
 	return t.script(fmt.Sprintf("CREATE INDEX %s ON %s (%s)",
 		backend.ObjectName(shape.Name, columns...), backend.Quote(shape.Name), backend.List("", columns)))
 }

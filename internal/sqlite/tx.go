@@ -74,7 +74,7 @@ func (db *database) Begin(ctx context.Context, mode backend.Mode) (backend.Tx, e
 	case backend.Bulk, backend.Unordered:
 		// Otherwise dropping a table would cascade into an application's rows, and
 		// its views and foreign keys would follow a renamed one.
-		err = t.script("PRAGMA foreign_keys = OFF; PRAGMA legacy_alter_table = ON")
+		err = t.script("PRAGMA foreign_keys = OFF; PRAGMA legacy_alter_table = ON; " + tempOnDisk)
 	}
 	if err == nil {
 		err = db.retryFrom(ctx, start, func() error { return t.Exec(begin) })
@@ -242,7 +242,7 @@ func (t *tx) Rollback() {
 			_, err = conn.Exec("ROLLBACK", nil)
 		}
 		if err == nil && (t.mode == backend.Bulk || t.mode == backend.Unordered) {
-			_, err = conn.Exec("PRAGMA foreign_keys = ON; PRAGMA legacy_alter_table = OFF", nil)
+			_, err = conn.Exec("PRAGMA foreign_keys = ON; PRAGMA legacy_alter_table = OFF; "+tempInMemory, nil)
 		}
 		if err != nil {
 			return driver.ErrBadConn // so that the pool does not keep it
