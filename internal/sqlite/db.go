@@ -37,9 +37,9 @@ type database struct {
 // falls on fewer than one append in a hundred.
 const writerPragmas = "PRAGMA threads = 1; PRAGMA wal_autocheckpoint = 4096; " + tempInMemory
 
-// A statement of many rows journals each page that it touches, which in a file takes
-// a fifth of an import's time. But DROP TABLE and CREATE INDEX need temporary room in
-// proportion to their table, so theirs is on disk.
+// A statement of many rows journals each page that it touches, which in a file nearly
+// doubles what an import writes. But DROP TABLE and CREATE INDEX need temporary room
+// in proportion to their table, so theirs is on disk.
 const tempInMemory, tempOnDisk = "PRAGMA temp_store = MEMORY", "PRAGMA temp_store = FILE"
 
 // Open opens a SQLite file. It is a backend.Driver.

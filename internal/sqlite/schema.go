@@ -48,13 +48,18 @@ func (t *tx) createIndexes(shape *data.Shape) error {
 }
 
 func (t *tx) AddIndex(shape *data.Shape, columns []string) error {
+	return t.sorting(fmt.Sprintf("CREATE INDEX %s ON %s (%s)",
+		backend.ObjectName(shape.Name, columns...), backend.Quote(shape.Name), backend.List("", columns)))
+}
+
+// sorting runs a statement that may sort a whole table.
+func (t *tx) sorting(sql string) error {
 	// SQLite refuses the change once the connection has a temporary table, and then
 	// the sort is in memory.
 	if t.mode == backend.Write && t.script(tempOnDisk) == nil {
 		defer func() { _ = t.script(tempInMemory) }()
 	}
-	return t.script(fmt.Sprintf("CREATE INDEX %s ON %s (%s)",
-		backend.ObjectName(shape.Name, columns...), backend.Quote(shape.Name), backend.List("", columns)))
+	return t.script(sql)
 }
 
 func (t *tx) AddColumn(table string, c data.Column) error {
@@ -71,6 +76,9 @@ func (t *tx) Occupied() (bool, error) {
 }
 
 func (t *tx) Inspect(names ...string) (map[string]*backend.Table, error) {
+	if err := t.restore(""); err != nil {
+		return nil, err
+	}
 	var args backend.Args
 	named := "m.name COLLATE NOCASE IN (" + args.Add(backend.Texts(names)...) + ")"
 	// Each row is: name, what it describes, two texts, and two numbers.

@@ -24,34 +24,3 @@ func (t *tx) Seal(shape *data.Shape) error {
 	}
 	return t.script(sql.String())
 }
-
-// unseal lifts the guard on inserts for a large change, which it would slow,
-// unless the table has an application's triggers too. No one else sees that:
-// reseal puts it back before the commit, or a statement of the caller's.
-func (t *tx) unseal(c data.Change) (bool, error) {
-	const large = 1024
-	if _, lifted := t.unsealed[c.Table.Name]; lifted || c.Rows.Len() < large || t.mode != backend.Write {
-		return lifted, nil
-	}
-	name := backend.ObjectName(c.Table.Name, "no", "insert")
-	guard, err := backend.First(t.Query("SELECT sql FROM sqlite_schema WHERE name = $1 AND (SELECT count(*) FROM sqlite_schema WHERE type = 'trigger' AND tbl_name = $2 COLLATE NOCASE) = 3",
-		data.Text(name), data.Text(c.Table.Name)))
-	if guard == nil {
-		return false, err
-	}
-	if t.unsealed == nil {
-		t.unsealed = map[string]string{}
-	}
-	t.unsealed[c.Table.Name] = guard[0].Text
-	return true, t.script("DROP TRIGGER " + name)
-}
-
-func (t *tx) reseal() error {
-	for table, guard := range t.unsealed {
-		if err := t.script(guard); err != nil {
-			return err
-		}
-		delete(t.unsealed, table)
-	}
-	return nil
-}

@@ -26,8 +26,8 @@ type tx struct {
 	open    bool
 	ended   bool
 	version int64
-	// unsealed is the definition of each trigger that unseal has dropped, by table.
-	unsealed map[string]string
+	// stripped is the definitions of what strip has dropped, by quoted table name.
+	stripped map[string][]string
 }
 
 var errEnded = errors.New("the transaction has ended, or an earlier error rolled it back")
@@ -158,6 +158,10 @@ func (t *tx) Stream(sql string, args ...data.Value) data.Rows { return t.query(t
 func (t *tx) query(ctx context.Context, sql string, args []data.Value) data.Rows {
 	const maxRows, maxBytes = 64, 64 << 10
 	return func(yield func([]data.Value, error) bool) {
+		if err := t.restore(sql); err != nil {
+			yield(nil, err)
+			return
+		}
 		var (
 			rows   driver.Rows
 			raw    []driver.Value
@@ -209,7 +213,7 @@ func (t *tx) query(ctx context.Context, sql string, args []data.Value) data.Rows
 }
 
 func (t *tx) SQL() (*sqlx.Conn, error) {
-	if err := t.reseal(); err != nil {
+	if err := t.restore(""); err != nil {
 		return nil, err
 	}
 	return t.conn, t.start("-- the caller's statement", func(*sqlite3.SQLiteConn) error { return nil })
@@ -217,7 +221,7 @@ func (t *tx) SQL() (*sqlx.Conn, error) {
 
 func (t *tx) Commit() error {
 	defer t.Rollback()
-	if err := cmp.Or(t.ctx.Err(), t.reseal()); err != nil {
+	if err := cmp.Or(t.ctx.Err(), t.restore("")); err != nil {
 		return err
 	}
 	waiting := t.ctx

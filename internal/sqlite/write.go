@@ -31,8 +31,8 @@ func chunk(remaining, width int) int {
 func (t *tx) Write(c data.Change) error {
 	w := writer{tx: t, rows: c.Rows, form: form{table: c.Table, op: c.Op}}
 	if c.Op == data.Insert {
-		unsealed, err := t.unseal(c)
-		if w.form.bare = unsealed || t.mode != backend.Write; err != nil {
+		stripped, err := t.strip(c)
+		if w.form.bare = stripped || t.mode != backend.Write; err != nil {
 			return err
 		}
 	}
@@ -66,7 +66,7 @@ type form struct {
 	shared bool
 	// bare says that the rows may go in OR FAIL, which spares the statement a journal
 	// of its own. That would override the policy of an application's triggers, so it
-	// is for history, and for tables that a rebuild is loading.
+	// is for tables that are stripped, or that a rebuild is loading.
 	bare bool
 }
 

@@ -45,6 +45,7 @@ func Rebuild(schema replay.Schema, options Options) {
 	flags.BoolVar(&r.options.Online, "online", false, "build beside the live tables while writers go on, then switch")
 	flags.Int64SliceVar(&r.options.Skip, "skip", nil, "leave the records `SEQ,...` out of every replay from now on")
 	flags.Int64SliceVar(&r.options.Unskip, "unskip", nil, "put the records `SEQ,...` back")
+	flags.Lookup("skip").DefValue, flags.Lookup("unskip").DefValue = "", "" // rather than "(default [])"
 	flags.StringSliceVar(&r.drop, "drop", nil, "remove the retired projections `NAME,...` and their tables")
 	flags.StringVar(&r.into, "into", "", "leave DB alone; write its history and fresh projections to a new SQLite `FILE`")
 	flags.Int64Var(&r.until, "until", 0, "with --into: stop after `SEQ`")
