@@ -18,13 +18,13 @@ import (
 // application's triggers, and reports whether the table is stripped.
 func (t *tx) strip(c data.Change) (bool, error) {
 	const large = 1024
-	table := backend.Quote(c.Table.Name)
+	table := c.Table.Name
 	if _, stripped := t.stripped[table]; stripped || c.Rows.Len() < large || t.mode != backend.Write {
 		return stripped, nil
 	}
 	var drops, creates []string
-	for row, err := range t.Query(`SELECT type, name, sql, EXISTS (SELECT 1 FROM `+table+`) FROM sqlite_schema
-WHERE tbl_name = $1 COLLATE NOCASE AND type IN ('index', 'trigger')`, data.Text(c.Table.Name)) {
+	for row, err := range t.Query(`SELECT type, name, sql, EXISTS (SELECT 1 FROM `+backend.Quote(table)+`) FROM sqlite_schema
+WHERE tbl_name = $1 COLLATE NOCASE AND type IN ('index', 'trigger')`, data.Text(table)) {
 		if err != nil {
 			return false, err
 		}
@@ -32,7 +32,7 @@ WHERE tbl_name = $1 COLLATE NOCASE AND type IN ('index', 'trigger')`, data.Text(
 		switch ours := strings.HasPrefix(name, backend.OwnPrefix); {
 		case kind == "trigger" && !ours:
 			return false, nil
-		case kind == "index" && ours && empty, name == backend.ObjectName(c.Table.Name, "no", "insert"):
+		case kind == "index" && ours && empty, name == backend.ObjectName(table, "no", "insert"):
 			drops, creates = append(drops, "DROP "+kind+" "+backend.Quote(name)), append(creates, row[2].Text)
 		}
 	}
@@ -54,7 +54,7 @@ WHERE tbl_name = $1 COLLATE NOCASE AND type IN ('index', 'trigger')`, data.Text(
 // restore undoes strip for the tables that a statement names, or for all if it is empty.
 func (t *tx) restore(sql string) error {
 	for table, creates := range t.stripped {
-		if sql != "" && !strings.Contains(sql, table) {
+		if sql != "" && !strings.Contains(sql, backend.Quote(table)) {
 			continue
 		}
 		for ; len(creates) > 0; creates = creates[1:] {

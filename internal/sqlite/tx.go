@@ -26,7 +26,7 @@ type tx struct {
 	open    bool
 	ended   bool
 	version int64
-	// stripped is the definitions of what strip has dropped, by quoted table name.
+	// stripped is the definitions of what strip has dropped, by table.
 	stripped map[string][]string
 }
 
