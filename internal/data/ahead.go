@@ -43,6 +43,7 @@ func ReadAhead(rows Rows) Rows {
 				select {
 				case next.values = <-spare:
 				default:
+					next.values = make([]Value, 0, aheadValues+len(row))
 				}
 			}
 			full <- next

@@ -36,8 +36,17 @@ func (b *Batch) Add(row []byte, keyLen int, from Origin) {
 	if n := len(b.refs); n > 0 && !b.unsorted {
 		b.unsorted = b.Key(n-1) > string(row[:keyLen])
 	}
-	b.refs = append(b.refs, ref{from.Seq, len(b.bytes), uint32(len(row)), uint16(keyLen), from.Kind})
-	b.bytes = append(b.bytes, row...)
+	b.refs = append(room(b.refs, 1), ref{from.Seq, len(b.bytes), uint32(len(row)), uint16(keyLen), from.Kind})
+	b.bytes = append(room(b.bytes, len(row)), row...)
+}
+
+// room doubles a slice that cannot take n more. append would add only a quarter, and
+// so copy a buffer five times over while it fills.
+func room[T byte | ref](s []T, n int) []T {
+	if len(s)+n <= cap(s) {
+		return s
+	}
+	return slices.Grow(s, max(n, len(s)))
 }
 
 // Take returns the rows in key order, and leaves b empty. If more will follow, b
