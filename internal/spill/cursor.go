@@ -80,14 +80,10 @@ func (c *Cursor) Next() error {
 	for len(c.runs) > 0 && (!c.valid || bytes.Equal(c.runs[0].Key, c.Key)) {
 		r := c.runs[0]
 		if c.valid && !c.Removed && !r.Removed {
-			later := r.Origin
-			if c.Origin.Seq > later.Seq {
-				later = c.Origin
-			}
-			return &backend.DuplicateError{Table: c.table, Key: string(c.Key), Origin: later}
+			return &backend.DuplicateError{Table: c.table, Key: string(c.Key), Origin: r.Origin}
 		}
 		// A row is a table's final state, so it outranks any removal.
-		if !c.valid || c.Removed && (!r.Removed || r.Origin.Seq > c.Origin.Seq) {
+		if !c.valid || c.Removed {
 			c.Entry, r.Entry, c.valid = r.Entry, c.Entry, true
 		}
 		switch err := r.read(); {
@@ -102,6 +98,7 @@ func (c *Cursor) Next() error {
 	return c.ctx.Err()
 }
 
+// runs is a heap by key and then seq, so the entries of one key come oldest first.
 type runs []*run
 
 func (h runs) Less(i, j int) bool {
