@@ -15,7 +15,6 @@ package postgres
 
 import (
 	"context"
-
 	"errors"
 	"fmt"
 	"slices"

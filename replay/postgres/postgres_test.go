@@ -214,6 +214,26 @@ func TestRoundTripsAreFew(t *testing.T) {
 	Equal(t, fewest(func() { All(b.Inbox(ctx, bus.InboxQuery{Agent: "bob", All: true, Limit: 20})) }), 3) // begin, page, end
 }
 
+// A pooler may hand over a session that lacks this client's statements, or has another's.
+func TestAPoolersSessionNamesTheSettingToUse(t *testing.T) {
+	db := Postgres(t)
+	sendAfter := func(b *bus.Bus, sql string) error {
+		return b.Store().Write(ctx, func(tx *replay.Tx) error {
+			Must(tx.SQL().ExecContext(ctx, sql))
+			return Err(b.In(tx).Send(ctx, hello))
+		})
+	}
+	first := bus.New(db.Open(bus.Schema()))
+	Must(first.Send(ctx, hello))
+	var taken string
+	Check(t, first.Store().Write(ctx, func(tx *replay.Tx) error {
+		return tx.SQL().QueryRowxContext(ctx, "SELECT name FROM pg_prepared_statements WHERE statement LIKE 'INSERT%bus_row%'").Scan(&taken)
+	}))
+	Refused(t, sendAfter(first, "DEALLOCATE ALL"), "26000", "default_query_exec_mode=exec")
+	Refused(t, sendAfter(bus.New(db.Open(bus.Schema())), "PREPARE "+taken+" AS SELECT 1"), "42P05", "default_query_exec_mode=exec")
+	Equal(t, db.Rows("SELECT count(*) FROM bus_row"), []string{"1"})
+}
+
 func TestWithoutPreparedStatements(t *testing.T) {
 	db := Postgres(t)
 	db.Target += "&default_query_exec_mode=exec"

@@ -91,6 +91,8 @@ func (t *tx) with(use func(*pgx.Conn) error) error {
 		return backend.Locked(t.db.Timeout)
 	case state == "42P01" || state == "42703":
 		return fmt.Errorf("%w: %w; run rebuild-projections --if-stale", backend.ErrOutdated, err)
+	case state == "26000" || state == "42P05": // a prepared statement is missing, or is another client's
+		return fmt.Errorf("%w; behind a transaction pooler, add default_query_exec_mode=exec to the URL", err)
 	case strings.HasPrefix(state, "XX00") && state != "XX000":
 		return fmt.Errorf("%w: %w", backend.ErrCorrupt, err)
 	}
