@@ -3,6 +3,7 @@ package replay
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -163,6 +164,9 @@ func (t *session) rebuildHere(chosen []*declared) (*build, error) {
 		return b, err
 	}
 	err = t.beside(t.ctx, func(reader *session) error {
+		if reader.head != t.head {
+			return fmt.Errorf("the rebuild's reader is at record %d, and its writer at %d; nothing was changed, so run it again", reader.head, t.head)
+		}
 		return writeBehind(b.loadInto(t.tx), func(sink data.Sink) error {
 			return spill.InOrder(t.ctx, sink, func(sink data.Sink) error { return b.finish(reader, sink) })
 		})

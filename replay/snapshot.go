@@ -2,7 +2,6 @@ package replay
 
 import (
 	"context"
-	"errors"
 	"iter"
 	"maps"
 	"slices"
@@ -89,8 +88,6 @@ type view struct {
 	cancels []context.CancelFunc // of the caller's own queries
 }
 
-var errEnded = errors.New("the transaction has ended; use a Tx or a Snapshot only inside its function")
-
 func (v *view) snapshot() *Snapshot { return &Snapshot{link.Hide[link.Reader](v), v} }
 
 // end also closes any rows that the caller left open.
@@ -115,7 +112,7 @@ func (v *view) Buffered(table link.Table) link.Overlay {
 
 func (v *view) Flushed(table string) (backend.Querier, error) {
 	if v.ended {
-		return nil, errEnded
+		return nil, backend.ErrEnded
 	}
 	if owner := v.owners[table]; owner != nil {
 		status := v.verdicts[owner.index]

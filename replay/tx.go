@@ -9,6 +9,7 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/refold/refold/capability"
+	"github.com/refold/refold/internal/backend"
 )
 
 // Tx is a write transaction. It reads as a [Snapshot] does, and its reads see what
@@ -50,7 +51,7 @@ func (tx *Tx) Append(r capability.Record) (int64, error) {
 	l := tx.view.live
 	switch {
 	case tx.view.ended:
-		return 0, errEnded
+		return 0, backend.ErrEnded
 	case l.layout.Adopted:
 		return 0, fmt.Errorf("an adopted log is %w; append with the program that owns it", ErrReadOnly)
 	case r.Seq == 0 && l.head == math.MaxInt64:

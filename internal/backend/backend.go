@@ -166,6 +166,7 @@ var (
 	ErrCorrupt        = errors.New("the database is damaged")
 	ErrUnavailable    = errors.New("the database cannot be reached")
 	ErrUnknownOutcome = errors.New("the outcome of the commit is unknown")
+	ErrEnded          = errors.New("the transaction has ended; use a Tx or a Snapshot only inside its function")
 	ErrOutdated       = errors.New("a table is not as it was")
 )
 

@@ -5,9 +5,11 @@ package sqlite
 import (
 	"cmp"
 	"context"
+	dbsql "database/sql"
 	"database/sql/driver"
 	"errors"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/jmoiron/sqlx"
@@ -28,6 +30,8 @@ type tx struct {
 	version int64
 	// stripped is the definitions of what strip has dropped, by table.
 	stripped map[string][]string
+	// cursors holds the results that are still being read. The connection guards it.
+	cursors []driver.Rows
 }
 
 var errEnded = errors.New("the transaction has ended, or an earlier error rolled it back")
@@ -98,6 +102,21 @@ func (db *database) Begin(ctx context.Context, mode backend.Mode) (backend.Tx, e
 // with runs use on the driver's connection, which no one else is using meanwhile.
 func (t *tx) with(use func(*sqlite3.SQLiteConn) error) error {
 	return t.conn.Raw(func(conn any) error { return use(conn.(*sqlite3.SQLiteConn)) }) //nolint:forcetypeassert // The connector makes it so.
+}
+
+// closeCursor closes a result, unless the transaction has done so already.
+func (t *tx) closeCursor(rows driver.Rows) {
+	t.cursors = slices.DeleteFunc(t.cursors, func(open driver.Rows) bool { return open == rows })
+	_ = rows.Close() // It would only repeat the error of the last read.
+}
+
+// closeCursors closes the results that a caller left open. One that stayed open would
+// keep the connection on this transaction's snapshot, even after a commit or a rollback.
+func (t *tx) closeCursors(*sqlite3.SQLiteConn) error {
+	for len(t.cursors) > 0 {
+		t.closeCursor(t.cursors[0])
+	}
+	return nil
 }
 
 // start is with for a new statement. An interrupt or a full disk rolls SQLite's
@@ -171,7 +190,7 @@ func (t *tx) query(ctx context.Context, sql string, args []data.Value) data.Rows
 			values = values[:0]
 			for n, size := 0, 0; n < maxRows && size < maxBytes; n++ {
 				if err := rows.Next(raw); err != nil {
-					_ = rows.Close() // It would repeat err.
+					t.closeCursor(rows)
 					return err
 				}
 				for _, x := range raw {
@@ -185,13 +204,17 @@ func (t *tx) query(ctx context.Context, sql string, args []data.Value) data.Rows
 			if rows, err = conn.QueryContext(ctx, sql, named(args)); err != nil {
 				return err
 			}
+			t.cursors = append(t.cursors, rows)
 			raw = make([]driver.Value, len(rows.Columns()))
 			values = make([]data.Value, 0, 8*len(raw))
 			return fetch(conn)
 		})
 		defer func() {
 			if err == nil {
-				_ = t.with(func(*sqlite3.SQLiteConn) error { return rows.Close() })
+				_ = t.with(func(*sqlite3.SQLiteConn) error {
+					t.closeCursor(rows)
+					return nil
+				})
 			}
 		}()
 		for {
@@ -205,6 +228,9 @@ func (t *tx) query(ctx context.Context, sql string, args []data.Value) data.Rows
 			}
 			values = values[:0]
 			err = translate(t.with(fetch))
+			if errors.Is(err, dbsql.ErrConnDone) {
+				err = backend.ErrEnded
+			}
 		}
 		if !errors.Is(err, io.EOF) {
 			yield(nil, err)
@@ -221,7 +247,7 @@ func (t *tx) SQL() (*sqlx.Conn, error) {
 
 func (t *tx) Commit() error {
 	defer t.Rollback()
-	if err := cmp.Or(t.ctx.Err(), t.restore("")); err != nil {
+	if err := cmp.Or(t.ctx.Err(), t.with(t.closeCursors), t.restore("")); err != nil {
 		return err
 	}
 	waiting := t.ctx
@@ -242,6 +268,7 @@ func (t *tx) Rollback() {
 	}
 	t.ended = true
 	_ = t.with(func(conn *sqlite3.SQLiteConn) (err error) {
+		_ = t.closeCursors(conn)
 		if !conn.AutoCommit() {
 			_, err = conn.Exec("ROLLBACK", nil)
 		}

@@ -71,6 +71,9 @@ func (db *database) begin(ctx context.Context, mode backend.Mode) (*tx, error) {
 
 // with runs use on the driver's connection, which no one else is using meanwhile.
 func (t *tx) with(use func(*pgx.Conn) error) error {
+	if t.ended {
+		return backend.ErrEnded
+	}
 	if err := t.ctx.Err(); err != nil {
 		return err
 	}

@@ -1,0 +1,58 @@
+package replay_test
+
+import (
+	"iter"
+	"testing"
+
+	. "github.com/refold/refold/internal/dbtest"
+	"github.com/refold/refold/replay"
+	"github.com/refold/refold/typedtable"
+)
+
+// leaveOpen reads one of many lines, and returns the rest with their cursor open.
+func leaveOpen(t *testing.T, from typedtable.Reader) (rest func() error) {
+	t.Helper()
+	next, stop := iter.Pull2(lines.Select(from, typedtable.Query{}))
+	t.Cleanup(stop)
+	_, err, _ := next()
+	Check(t, err)
+	return func() error {
+		for {
+			_, err, more := next()
+			if err != nil || !more {
+				return err
+			}
+		}
+	}
+}
+
+func TestACursorEndsWithItsSnapshot(t *testing.T) {
+	Each(t, func(t *testing.T, db DB) {
+		store := db.Open(shop)
+		fill(t, store, 100)
+		var rest func() error
+		Check(t, store.Read(ctx, func(s *replay.Snapshot) error {
+			rest = leaveOpen(t, s)
+			return nil
+		}))
+		appendAll(t, store, add("late", "pen", 1))
+		Equal(t, Must(store.Status(ctx)).Head, 301)
+		Equal(t, Must(store.Rebuild(ctx, replay.RebuildOptions{})).Records, 301)
+		Refused(t, rest(), "the transaction has ended")
+	})
+}
+
+func TestACursorEndsWithItsWrite(t *testing.T) {
+	Each(t, func(t *testing.T, db DB) {
+		store := db.Open(shop, replay.Options{Timeout: -1})
+		fill(t, store, 100)
+		var rest func() error
+		Check(t, store.Write(ctx, func(tx *replay.Tx) error {
+			rest = leaveOpen(t, tx)
+			return nil
+		}))
+		appendAll(t, db.Open(shop), open("another's"))
+		Equal(t, Must(store.Append(ctx, open("ours"))), 302)
+		Refused(t, rest(), "the transaction has ended")
+	})
+}
