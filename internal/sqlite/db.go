@@ -84,10 +84,11 @@ func locate(config backend.Config) (string, error) {
 	case missing && !config.Create:
 		return "", fmt.Errorf("%w: the file does not exist; check the path", backend.ErrNotFound)
 	case missing:
-		if _, err := os.Stat(filepath.Dir(path)); err != nil {
+		folder, err := filepath.EvalSymlinks(filepath.Dir(path))
+		if err != nil {
 			return "", fmt.Errorf("%w: its folder does not exist; create that, or check the path", backend.ErrNotFound)
 		}
-		return path, nil
+		return filepath.Join(folder, filepath.Base(path)), nil
 	case err != nil:
 		return "", err
 	case info.IsDir():

@@ -6,37 +6,79 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"sync"
 
 	"github.com/mattn/go-sqlite3"
 )
 
+// lockPathsInUse holds the path of each lock that this process has, or is trying for.
+// Closing any descriptor of a file drops all of a process's POSIX locks on it, so only
+// one goroutine at a time may open a lock's file.
+var lockPathsInUse sync.Map
+
+var errBusy = sqlite3.Error{Code: sqlite3.ErrBusy}
+
 // LockRebuild holds an exclusive lock on an empty database beside the real one.
 // The system releases it if the process dies, on every platform that SQLite runs on.
-func (db *database) LockRebuild(ctx context.Context) (release func(), err error) {
+func (db *database) LockRebuild(ctx context.Context) (func(), error) {
 	path := db.path + "-rebuild"
-	err = db.retry(ctx, func() error {
-		before, _ := os.Stat(path)
-		if before != nil && before.Size() > 0 {
-			return fmt.Errorf("%s is not empty, and a rebuild needs that name for its lock; move it", path)
+	var release func()
+	err := db.retry(ctx, func() error {
+		if _, inUse := lockPathsInUse.LoadOrStore(path, true); inUse {
+			return errBusy
 		}
-		lock := pool(path, "mode=rwc&_journal=OFF", "")
-		if before == nil && lock.PingContext(ctx) == nil {
-			before, _ = os.Stat(path)
-		}
-		_, err := lock.ExecContext(ctx, "BEGIN EXCLUSIVE")
-		// The holder removes the file, and a lock on a removed file excludes no one.
-		if after, _ := os.Stat(path); before != nil && !os.SameFile(before, after) {
-			err = sqlite3.Error{Code: sqlite3.ErrBusy}
-		}
+		unlock, err := tryLock(ctx, path)
 		if err != nil {
-			_ = lock.Close()
+			lockPathsInUse.Delete(path)
 			return err
 		}
 		release = func() {
-			_ = os.Remove(path)
-			_ = lock.Close()
+			unlock()
+			lockPathsInUse.Delete(path)
 		}
 		return nil
 	})
 	return release, err
+}
+
+// tryLock makes one attempt to lock the file at path.
+//
+// A holder removes the file before it lets go, and a lock on a removed file excludes
+// no one. So the file is opened first, and must still be the one at path once it is
+// locked. Keeping it open is what makes that comparison sound: the system cannot give
+// its identity to a new file meanwhile.
+func tryLock(ctx context.Context, path string) (unlock func(), err error) {
+	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o666)
+	if err != nil {
+		return nil, fmt.Errorf("%w; check the permissions of the file and of its folder", err)
+	}
+	lock := pool(path, "mode=rwc&_journal=OFF", "")
+	closeBoth := func() {
+		_ = lock.Close()
+		_ = file.Close()
+	}
+	defer func() {
+		if err != nil {
+			closeBoth()
+		}
+	}()
+
+	opened, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	if opened.Size() > 0 {
+		return nil, fmt.Errorf("%s is not empty, and a rebuild needs that name for its lock; move it", path)
+	}
+	_, err = lock.ExecContext(ctx, "BEGIN EXCLUSIVE")
+	if current, _ := os.Stat(path); !os.SameFile(opened, current) {
+		return nil, errBusy
+	}
+	if err != nil {
+		return nil, err
+	}
+	return func() {
+		_ = os.Remove(path)
+		closeBoth()
+	}, nil
 }
