@@ -12,7 +12,7 @@ linters:
       require-explanation: true
       require-specific: true
     staticcheck:
-      dot-import-whitelist: [github.com/refold/refold/internal/dbtest]
+      dot-import-whitelist: [github.com/refold/refold/internal/dev/dbtest]
     revive:
       rules:
         - name: exported

@@ -16,7 +16,7 @@ import (
 
 	"github.com/refold/refold/bus"
 	"github.com/refold/refold/capability"
-	. "github.com/refold/refold/internal/dbtest"
+	. "github.com/refold/refold/internal/dev/dbtest"
 	"github.com/refold/refold/projection"
 	"github.com/refold/refold/replay"
 	"github.com/refold/refold/typedtable"

@@ -18,8 +18,8 @@ import (
 
 	"github.com/refold/refold/bus"
 	"github.com/refold/refold/capability"
-	. "github.com/refold/refold/internal/dbtest"
-	"github.com/refold/refold/internal/workload"
+	. "github.com/refold/refold/internal/dev/dbtest"
+	"github.com/refold/refold/internal/dev/workload"
 	"github.com/refold/refold/replay"
 )
 

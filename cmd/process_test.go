@@ -23,8 +23,8 @@ import (
 	"github.com/creack/pty"
 
 	"github.com/refold/refold/bus"
-	. "github.com/refold/refold/internal/dbtest"
-	"github.com/refold/refold/internal/workload"
+	. "github.com/refold/refold/internal/dev/dbtest"
+	"github.com/refold/refold/internal/dev/workload"
 	"github.com/refold/refold/replay"
 )
 

@@ -16,7 +16,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/refold/refold/bus"
-	. "github.com/refold/refold/internal/dbtest"
+	. "github.com/refold/refold/internal/dev/dbtest"
 	"github.com/refold/refold/replay"
 )
 

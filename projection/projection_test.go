@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/refold/refold/capability"
-	"github.com/refold/refold/internal/dbtest"
+	"github.com/refold/refold/internal/dev/dbtest"
 	"github.com/refold/refold/projection"
 )
 

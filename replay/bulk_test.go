@@ -10,7 +10,7 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/refold/refold/capability"
-	. "github.com/refold/refold/internal/dbtest"
+	. "github.com/refold/refold/internal/dev/dbtest"
 	"github.com/refold/refold/replay"
 	"github.com/refold/refold/typedtable"
 )

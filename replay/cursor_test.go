@@ -4,7 +4,7 @@ import (
 	"iter"
 	"testing"
 
-	. "github.com/refold/refold/internal/dbtest"
+	. "github.com/refold/refold/internal/dev/dbtest"
 	"github.com/refold/refold/replay"
 	"github.com/refold/refold/typedtable"
 )

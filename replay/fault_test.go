@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	. "github.com/refold/refold/internal/dbtest"
+	. "github.com/refold/refold/internal/dev/dbtest"
 	"github.com/refold/refold/replay"
 )
 

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/refold/refold/internal/backend"
-	. "github.com/refold/refold/internal/dbtest"
+	. "github.com/refold/refold/internal/dev/dbtest"
 	"github.com/refold/refold/internal/sqlite"
 )
 

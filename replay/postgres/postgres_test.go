@@ -15,8 +15,8 @@ import (
 	"testing"
 
 	"github.com/refold/refold/bus"
-	. "github.com/refold/refold/internal/dbtest"
-	"github.com/refold/refold/internal/workload"
+	. "github.com/refold/refold/internal/dev/dbtest"
+	"github.com/refold/refold/internal/dev/workload"
 	"github.com/refold/refold/replay"
 	"github.com/refold/refold/replay/postgres"
 	"github.com/refold/refold/typedtable"

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/refold/refold/capability"
-	"github.com/refold/refold/internal/dbtest"
+	"github.com/refold/refold/internal/dev/dbtest"
 	"github.com/refold/refold/projection"
 	"github.com/refold/refold/replay"
 	"github.com/refold/refold/typedtable"

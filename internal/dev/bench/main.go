@@ -13,7 +13,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/refold/refold/internal/workload"
+	"github.com/refold/refold/internal/dev/workload"
 )
 
 var (

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	. "github.com/refold/refold/internal/dbtest"
+	. "github.com/refold/refold/internal/dev/dbtest"
 )
 
 func read(path string) string { return string(Must(os.ReadFile(filepath.Join(root, path)))) }

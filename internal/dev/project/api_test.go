@@ -14,10 +14,10 @@ import (
 	"strings"
 	"testing"
 
-	. "github.com/refold/refold/internal/dbtest"
+	. "github.com/refold/refold/internal/dev/dbtest"
 )
 
-const root, module = "../..", "github.com/refold/refold/"
+const root, module = "../../..", "github.com/refold/refold/"
 
 // public is in the order of importing: each may import only those before it.
 var public = []string{"typedtable", "capability", "projection", "replay", "replay/replaycli", "replay/replaytest", "replay/postgres", "bus"}
@@ -42,7 +42,7 @@ func TestTheAPIIsAsListed(t *testing.T) {
 	if *update {
 		Check(t, os.WriteFile(path, []byte(strings.Join(listing, "\n")+"\n"), 0o600))
 	}
-	t.Log("Each line is a promise. After an addition, run go test ./internal/project -update.")
+	t.Log("Each line is a promise. After an addition, run go test ./internal/dev/project -update.")
 	Equal(t, listing, strings.Split(strings.TrimSpace(string(Must(os.ReadFile(path)))), "\n"))
 }
 
