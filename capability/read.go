@@ -10,6 +10,7 @@ import (
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/data"
 	"github.com/refold/refold/internal/link"
+	"github.com/refold/refold/internal/pipeline"
 )
 
 // Replay decodes each record of a span into one Record, calling visit after each.
@@ -19,7 +20,7 @@ func (h *history) Replay(q backend.Querier, stored *link.Stored, span link.Span,
 	s.within(span)
 	rows := q.Stream(s.sql(), s.args...)
 	if ahead {
-		rows = data.ReadAhead(rows)
+		rows = pipeline.ReadAhead(rows)
 	}
 	into.Seq = link.Start
 	for row, err := range rows {

@@ -69,7 +69,7 @@ func (e *RecordError) Unwrap() error { return e.Err }
 // is negative.
 func (h *history) blame(seq int64, kind string, c int, err error) error {
 	e := &RecordError{Seq: seq, Kind: kind, Table: h.layout.Header, Err: err}
-	if bad, ok := errors.AsType[*link.ValueError](err); ok {
+	if bad, ok := errors.AsType[*data.ValueError](err); ok {
 		e.Column, e.Err = bad.Column, bad.Err
 	}
 	if c >= 0 {

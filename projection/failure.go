@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/refold/refold/capability"
-	"github.com/refold/refold/internal/link"
+	"github.com/refold/refold/internal/data"
 )
 
 // databaseError is a failure of the database under a handler, for which the
@@ -50,7 +50,7 @@ func (p *Plan) blame(err error) error {
 		return failure.error
 	}
 	e := &capability.RecordError{Seq: p.env.Record.Seq, Kind: p.env.Record.KindName, Projection: p.name, Err: err}
-	if bad, ok := errors.AsType[*link.ValueError](err); ok {
+	if bad, ok := errors.AsType[*data.ValueError](err); ok {
 		e.Table, e.Column, e.Err = bad.Table, bad.Column, bad.Err
 	}
 	return e

@@ -87,7 +87,11 @@ func (o *insertOverlay) Drain(sink data.Sink, all bool) error {
 	}
 	o.byKey, o.indexed = nil, 0
 	overlaps := !all && !o.rows.Sorted()
-	rows := o.rows.Take(!all)
+	take := o.rows.TakeAndRefill
+	if all {
+		take = o.rows.Take
+	}
+	rows := take()
 	o.ceiling = max(o.ceiling, strings.Clone(rows.Key(rows.Len()-1)))
 	return sink(data.Change{Table: o.table.Shape(), Op: data.Insert, Rows: rows, Overlaps: overlaps})
 }

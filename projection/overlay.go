@@ -170,7 +170,7 @@ func (o *stateOverlay) Drain(sink data.Sink, all bool) error {
 		if rows.Len() == 0 {
 			return nil
 		}
-		return sink(data.Change{Table: o.table.Shape(), Op: op, Rows: rows.Take(false)})
+		return sink(data.Change{Table: o.table.Shape(), Op: op, Rows: rows.Take()})
 	}
 	if !all && (o.carried() || !o.full()) {
 		if full(&o.removed, o.env) {

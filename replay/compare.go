@@ -6,11 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/data"
 	"github.com/refold/refold/internal/link"
+	"github.com/refold/refold/internal/pipeline"
 	"github.com/refold/refold/internal/spill"
 )
 
@@ -64,16 +63,17 @@ func (c *comparer) compare(t *session, chosen []*declared) error {
 	defer cancel()
 	// Damage to pages and to history's rows is no matter of timing, so those checks
 	// need not share the snapshot.
-	var checks errgroup.Group
-	checks.Go(func() error { return t.beside(ctx, c.check) })
-	err := c.replay(t, chosen)
-	for i := 0; err == nil && i < len(c.tables); i++ {
-		err = c.compareTable(t, c.tables[i])
-	}
-	if err != nil {
-		cancel()
-	}
-	if err := cmp.Or(err, checks.Wait()); err != nil {
+	checkErr, err := pipeline.Beside(func() error { return t.beside(ctx, c.check) }, func() error {
+		err := c.replay(t, chosen)
+		for i := 0; err == nil && i < len(c.tables); i++ {
+			err = c.compareTable(t, c.tables[i])
+		}
+		if err != nil {
+			cancel()
+		}
+		return err
+	})
+	if err := cmp.Or(err, checkErr); err != nil {
 		return err
 	}
 	for _, stray := range c.strays {
@@ -134,7 +134,7 @@ func (c *comparer) replay(t *session, chosen []*declared) error {
 	if err := p.measure(t); err != nil {
 		return err
 	}
-	err = writeBehind(func(change data.Change) error { return c.expected[change.Table].Add(change) },
+	err = pipeline.WriteBehind(func(change data.Change) error { return c.expected[change.Table].Add(change) },
 		func(sink data.Sink) error { return p.finish(t, sink) })
 	c.result.Records = p.records
 	return err
@@ -156,7 +156,7 @@ func (c *comparer) compareTable(t *session, table link.Table) error {
 			m.note(MissingIndex, "there is no index on "+strings.Join(index, ", "))
 		}
 		if actual.Has(shape.KeyNames()) {
-			stored = data.ReadAhead(t.tx.Stream(m.selectFrom(actual, t.tx)))
+			stored = pipeline.ReadAhead(t.tx.Stream(m.selectFrom(actual, t.tx)))
 		}
 	}
 	err := m.run(t.ctx, stored, c.expected[shape])

@@ -15,6 +15,7 @@ import (
 
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/data"
+	"github.com/refold/refold/internal/pipeline"
 )
 
 // CopyOptions says where a copy's history ends. The zero value copies all of it.
@@ -166,13 +167,13 @@ func (t *session) copyRows(to backend.Tx, shape *data.Shape, prefix string, unti
 		rows   data.Batch
 		packed []byte
 	)
-	for row, err := range data.ReadAhead(t.tx.Stream(sql, data.Int(until))) {
+	for row, err := range pipeline.ReadAhead(t.tx.Stream(sql, data.Int(until))) {
 		if err != nil {
 			return err
 		}
 		packed = data.PackAll(packed[:0], row)
 		if rows.Add(packed, 0, data.Origin{Seq: row[0].Int}); rows.Size() >= maxHistoryBytes {
-			if err := to.Write(data.Change{Table: shape, Rows: rows.Take(true)}); err != nil {
+			if err := to.Write(data.Change{Table: shape, Rows: rows.TakeAndRefill()}); err != nil {
 				return err
 			}
 		}

@@ -146,7 +146,7 @@ func (l *live) append(r capability.Record) error {
 	err := l.apply()
 	for i := range l.rows {
 		if rows := &l.rows[i]; err == nil && (rows.Len() >= min(maxHistoryRows, l.env.BufferRows) || rows.Size() >= maxHistoryBytes) {
-			err = l.tx.Write(data.Change{Table: l.layout.Tables[i], Rows: rows.Take(true)})
+			err = l.tx.Write(data.Change{Table: l.layout.Tables[i], Rows: rows.TakeAndRefill()})
 		}
 	}
 	l.failure = l.explain(err)
@@ -157,7 +157,7 @@ func (l *live) append(r capability.Record) error {
 func (l *live) flush() error {
 	for i := range l.rows {
 		if l.failure == nil && l.rows[i].Len() > 0 {
-			l.failure = l.tx.Write(data.Change{Table: l.layout.Tables[i], Rows: l.rows[i].Take(false)})
+			l.failure = l.tx.Write(data.Change{Table: l.layout.Tables[i], Rows: l.rows[i].Take()})
 		}
 	}
 	if l.failure == nil {

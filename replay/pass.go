@@ -135,32 +135,3 @@ func (p *pass) report(s *Store) {
 		s.options.Progress(min(p.records, p.total), p.total)
 	}
 }
-
-// writeBehind runs fill with a sink that hands changes to sink on a goroutine of
-// its own, so that folding and writing take a core each.
-func writeBehind(sink data.Sink, fill func(data.Sink) error) (err error) {
-	changes, done := make(chan data.Change, 4), make(chan struct{})
-	var failure error
-	go func() {
-		defer close(done)
-		for c := range changes {
-			if failure = sink(c); failure != nil {
-				return
-			}
-		}
-	}()
-	defer func() {
-		close(changes)
-		if <-done; failure != nil {
-			err = failure // which came from an earlier record than any error of fill's
-		}
-	}()
-	return fill(func(c data.Change) error {
-		select {
-		case changes <- c:
-			return nil
-		case <-done:
-			return failure
-		}
-	})
-}

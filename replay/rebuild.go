@@ -9,6 +9,7 @@ import (
 
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/data"
+	"github.com/refold/refold/internal/pipeline"
 	"github.com/refold/refold/internal/spill"
 )
 
@@ -167,7 +168,7 @@ func (t *session) rebuildHere(chosen []*declared) (*build, error) {
 		if reader.head != t.head {
 			return fmt.Errorf("the rebuild's reader is at record %d, and its writer at %d; nothing was changed, so run it again", reader.head, t.head)
 		}
-		return writeBehind(b.loadInto(t.tx), func(sink data.Sink) error {
+		return pipeline.WriteBehind(b.loadInto(t.tx), func(sink data.Sink) error {
 			return spill.InOrder(t.ctx, sink, func(sink data.Sink) error { return b.finish(reader, sink) })
 		})
 	})

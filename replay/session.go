@@ -83,7 +83,7 @@ func (s *Store) writable() error {
 
 // explain blames a duplicate key on the record that wrote it.
 func (s *Store) explain(err error) error {
-	duplicate, ok := err.(*backend.DuplicateError) //nolint:errorlint // A wrapped one has been explained.
+	duplicate, ok := err.(*data.DuplicateError) //nolint:errorlint // A wrapped one has been explained.
 	if !ok {
 		return err
 	}

@@ -7,7 +7,6 @@ import (
 	"unsafe"
 
 	"github.com/refold/refold/internal/data"
-	"github.com/refold/refold/internal/link"
 )
 
 // maxKey keeps a key, or a key with the columns of an index, well within what a
@@ -30,7 +29,7 @@ func address(pointer any) unsafe.Pointer { return reflect.ValueOf(pointer).Unsaf
 func (c *codec) Shape() *data.Shape { return c.shape }
 
 func (c *codec) refuse(f *field, err error) error {
-	return &link.ValueError{Table: c.shape.Name, Column: f.Name, Err: err}
+	return &data.ValueError{Table: c.shape.Name, Column: f.Name, Err: err}
 }
 
 // pack appends fields, and also returns the bytes that their values take.

@@ -6,7 +6,6 @@
 package backend
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -169,20 +168,6 @@ var (
 	ErrEnded          = errors.New("the transaction has ended; use a Tx or a Snapshot only inside its function")
 	ErrOutdated       = errors.New("a table is not as it was")
 )
-
-// DuplicateError reports an inserted row whose key was already in its table.
-type DuplicateError struct {
-	Table  *data.Shape
-	Key    string // packed
-	Origin data.Origin
-}
-
-// Duplicate blames row i of a change.
-func Duplicate(c data.Change, i int) *DuplicateError {
-	return &DuplicateError{cmp.Or(c.Table.For, c.Table), c.Rows.Key(i), c.Rows.Origin(i)}
-}
-
-func (e *DuplicateError) Error() string { return "duplicate key " + e.Table.Describe(e.Key) }
 
 // Sleep waits for d, or until ctx ends.
 func Sleep(ctx context.Context, d time.Duration) error {

@@ -35,6 +35,15 @@ type Value struct {
 // ends the sequence.
 type Rows = iter.Seq2[[]Value, error]
 
+// TextBytes returns how many bytes of text and blobs some values hold.
+func TextBytes(values []Value) int {
+	size := 0
+	for i := range values {
+		size += len(values[i].Text)
+	}
+	return size
+}
+
 // Int returns an integer Value.
 func Int(n int64) Value { return Value{Class: ClassInt, Int: n} }
 

@@ -62,12 +62,3 @@ type Overlay interface {
 	// only if the overlay is full.
 	Drain(sink data.Sink, all bool) error
 }
-
-// ValueError reports a value that a column cannot take.
-type ValueError struct {
-	Table, Column string
-	Err           error
-}
-
-func (e *ValueError) Error() string { return e.Table + "." + e.Column + ": " + e.Err.Error() }
-func (e *ValueError) Unwrap() error { return e.Err }

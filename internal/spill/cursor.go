@@ -10,7 +10,6 @@ import (
 	"io"
 	"slices"
 
-	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/data"
 )
 
@@ -64,7 +63,8 @@ func (r *run) read() error {
 	size := int(binary.LittleEndian.Uint32(header))
 	r.Row = slices.Grow(r.Row[:0], size)[:size]
 	r.Key = r.Row[:binary.LittleEndian.Uint16(header[4:])]
-	r.Origin = data.Origin{Kind: binary.LittleEndian.Uint16(header[6:]), Seq: int64(binary.LittleEndian.Uint64(header[8:]))}
+	r.Origin.Kind = binary.LittleEndian.Uint16(header[6:])
+	r.Origin.Seq = int64(binary.LittleEndian.Uint64(header[8:]))
 	r.Removed = data.Op(header[16]) == data.Delete
 	_, _ = r.in.Discard(headerSize)
 	_, err = io.ReadFull(r.in, r.Row)
@@ -74,17 +74,18 @@ func (r *run) read() error {
 // Valid reports whether the cursor is on a key.
 func (c *Cursor) Valid() bool { return c.valid }
 
-// Next moves to the next key. Two rows with one key are a *backend.DuplicateError.
+// Next moves to the next key. Two rows with one key are a *data.DuplicateError.
 func (c *Cursor) Next() error {
 	c.valid = false
 	for len(c.runs) > 0 && (!c.valid || bytes.Equal(c.runs[0].Key, c.Key)) {
 		r := c.runs[0]
 		if c.valid && !c.Removed && !r.Removed {
-			return &backend.DuplicateError{Table: c.table, Key: string(c.Key), Origin: r.Origin}
+			return &data.DuplicateError{Table: c.table, Key: string(c.Key), Origin: r.Origin}
 		}
 		// A row is a table's final state, so it outranks any removal.
 		if !c.valid || c.Removed {
-			c.Entry, r.Entry, c.valid = r.Entry, c.Entry, true
+			c.Entry, r.Entry = r.Entry, c.Entry // The run reuses the cursor's old buffer.
+			c.valid = true
 		}
 		switch err := r.read(); {
 		case errors.Is(err, io.EOF):

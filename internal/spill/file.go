@@ -31,16 +31,27 @@ func failed(err error) error {
 	return fmt.Errorf("sorting rows in a temporary file: %w; make room there, or set TMPDIR", err)
 }
 
-// Add writes a change's rows. It is a data.Sink.
-func (f *File) Add(c data.Change) (err error) {
-	if f.file == nil {
-		if f.file, err = os.CreateTemp("", "refold-spill-"); err != nil {
-			return failed(err)
-		}
-		// Where an open file can be removed, not even a kill leaves it behind.
-		_ = os.Remove(f.file.Name())
-		f.table, f.out = c.Table, bufio.NewWriterSize(f.file, 64<<10)
+func (f *File) create(table *data.Shape) error {
+	file, err := os.CreateTemp("", "refold-spill-")
+	if err != nil {
+		return failed(err)
 	}
+	// Where an open file can be removed, not even a kill leaves it behind.
+	_ = os.Remove(file.Name())
+	f.table = table
+	f.file = file
+	f.out = bufio.NewWriterSize(file, 64<<10)
+	return nil
+}
+
+// Add writes a change's rows. It is a data.Sink.
+func (f *File) Add(c data.Change) error {
+	if f.file == nil {
+		if err := f.create(c.Table); err != nil {
+			return err
+		}
+	}
+	// Rows that do not follow on from the last ones start a new run.
 	if f.runs == nil || c.Rows.Key(0) < f.lastKey {
 		f.runs = append(f.runs, f.size)
 	}

@@ -2,6 +2,7 @@ package spill
 
 import (
 	"context"
+	"slices"
 
 	"github.com/refold/refold/internal/data"
 )
@@ -18,38 +19,49 @@ func InOrder(ctx context.Context, sink data.Sink, fill func(data.Sink) error) er
 		}
 	}()
 	err := fill(func(c data.Change) error {
-		for _, f := range held {
-			if f.table == c.Table {
-				return f.Add(c)
-			}
+		if i := slices.IndexFunc(held, func(f *File) bool { return f.table == c.Table }); i >= 0 {
+			return held[i].Add(c)
 		}
-		if c.Overlaps {
-			f := &File{}
-			if f.Add(c) == nil {
-				held = append(held, f)
-				return nil
-			}
+		if !c.Overlaps {
+			return sink(c)
+		}
+		f := &File{}
+		if f.Add(c) != nil {
 			f.Close()
+			return sink(c)
 		}
-		return sink(c)
+		held = append(held, f)
+		return nil
 	})
+	if err != nil {
+		return err
+	}
 	for _, f := range held {
-		if err == nil {
-			err = f.drain(ctx, sink)
+		if err := f.drain(ctx, sink); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
+// drain gives sink the file's rows, in key order.
 func (f *File) drain(ctx context.Context, sink data.Sink) error {
 	const batchBytes = 512 << 10
+	cursor, err := f.Read(ctx)
+	if err != nil {
+		return err
+	}
 	var rows data.Batch
-	c, err := f.Read(ctx)
-	for err == nil && c.Valid() {
-		rows.Add(c.Row, len(c.Key), c.Origin)
-		if err = c.Next(); err == nil && (rows.Size() >= batchBytes || !c.Valid()) {
-			err = sink(data.Change{Table: f.table, Op: data.Insert, Rows: rows.Take(c.Valid())})
+	for cursor.Valid() {
+		if rows.Size() >= batchBytes {
+			if err := sink(data.Change{Table: f.table, Op: data.Insert, Rows: rows.TakeAndRefill()}); err != nil {
+				return err
+			}
+		}
+		rows.Add(cursor.Row, len(cursor.Key), cursor.Origin)
+		if err := cursor.Next(); err != nil {
+			return err
 		}
 	}
-	return err
+	return sink(data.Change{Table: f.table, Op: data.Insert, Rows: rows.Take()})
 }

@@ -130,7 +130,7 @@ func (w *writer) blame(c data.Change, first, n int, err error) error {
 	}
 	for i := first; i < first+n; i++ {
 		if duplicate(w.write(i, 1)) {
-			return backend.Duplicate(c, i)
+			return c.Duplicate(i)
 		}
 	}
 	return err

@@ -35,7 +35,7 @@ func (t *tx) Write(c data.Change) error {
 			}
 			q := queued{sql: sql, args: values}
 			if c.Op == data.Insert {
-				q.blame = func() error { return backend.Duplicate(c, i) }
+				q.blame = func() error { return c.Duplicate(i) }
 			}
 			err := t.enqueue(q)
 			if err == nil && len(t.queue) >= maxQueue {
@@ -60,7 +60,7 @@ func (t *tx) copy(c data.Change) error {
 		if e, ok := errors.AsType[*pgconn.PgError](err); ok && takenKey(err) {
 			if found := copyLine.FindStringSubmatch(e.Where); found != nil {
 				if line, _ := strconv.Atoi(found[1]); line >= 1 && line <= c.Rows.Len() {
-					return backend.Duplicate(c, line-1)
+					return c.Duplicate(line - 1)
 				}
 			}
 		}
