@@ -119,7 +119,7 @@ func (s source) check(table *backend.Table) (problems []string) {
 		return []string{"there is no table " + s.table}
 	}
 	columns := s.columns
-	if s.position == "rowid" && strings.Contains(strings.ToUpper(table.Definition), "WITHOUT ROWID") {
+	if s.position == "rowid" && !table.HasRowID {
 		problems = append(problems, "table "+s.table+" has no rowid; name its position column")
 	} else if s.position != "" && s.position != "rowid" {
 		columns = append([]data.Column{{Name: s.position, Type: data.TypeInt}}, columns...)
@@ -128,28 +128,11 @@ func (s source) check(table *backend.Table) (problems []string) {
 		switch c, found := table.Column(want.Name); {
 		case !found:
 			problems = append(problems, fmt.Sprintf("table %s has no column %s (it has %s)", s.table, want.Name, strings.Join(table.Names(), ", ")))
-		case want.Type != "" && !holds(c.Type, want.Type):
+		case want.Type != "" && !c.Holds(want.Type):
 			problems = append(problems, fmt.Sprintf("column %s.%s is %s, but is declared as %s", s.table, c.Name, c.Type, want.Type))
 		}
 	}
 	return problems
-}
-
-// holds reports whether a column's affinity lets it hold a type, by SQLite's rules.
-func holds(declared string, want data.Type) bool {
-	has := func(words ...string) bool {
-		return slices.ContainsFunc(words, func(w string) bool { return strings.Contains(strings.ToUpper(declared), w) })
-	}
-	switch class := want.Class(); {
-	case has("INT"):
-		return class == data.ClassInt || class == data.ClassReal
-	case has("CHAR", "CLOB", "TEXT"):
-		return class == data.ClassText || class == data.ClassBlob
-	case has("REAL", "FLOA", "DOUB"):
-		return class == data.ClassReal
-	default:
-		return true
-	}
 }
 
 // Fingerprint digests the record at seq in an adopted log: its header, and its

@@ -1,10 +1,7 @@
 package replay
 
 import (
-	"crypto/rand"
-	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/data"
@@ -14,9 +11,11 @@ import (
 // of rebuild stage, load and publish it, in one transaction or in many.
 type build struct {
 	*pass
-	online bool
-	stages []*backend.Stage
-	report Report // with a table for each stage
+	online       bool
+	stages       []backend.Replacement
+	staged       backend.Staged
+	stagedOnline backend.StagedOnline
+	report       Report // with a table for each stage
 }
 
 func (t *session) stage(chosen []*declared, online bool) (*build, error) {
@@ -33,32 +32,36 @@ func (t *session) stage(chosen []*declared, online bool) (*build, error) {
 			return nil, err
 		}
 	}
-	token, c := strings.ToLower(rand.Text()[:8]), t.catalog.clone()
+	var shapes []*data.Shape
 	for _, d := range chosen {
 		for _, table := range d.Tables {
-			s := &backend.Stage{Table: table.Shape(), Existing: t.tables[table.Shape().Name], Online: online}
-			for i, use := range [...]string{"new", "aux"} {
-				s.Scratch[i] = fmt.Sprintf("%s%s_%s_%d", backend.OwnPrefix, use, token, len(b.stages))
-			}
-			if err := t.tx.Stage(s); err != nil {
-				return nil, err
-			}
-			c.Scratch = append(c.Scratch, s.Scratch[:]...)
-			b.stages, b.report.Tables = append(b.stages, s), append(b.report.Tables, TableReport{Name: s.Table.Name, Projection: d.Name})
+			shapes = append(shapes, table.Shape())
+			b.report.Tables = append(b.report.Tables, TableReport{Name: table.Shape().Name, Projection: d.Name})
 		}
 	}
-	if online {
-		return b, t.save(c)
+	b.stages = backend.Replacements(shapes, t.tables)
+	if !online {
+		b.staged, err = t.tx.Stage(b.stages)
+		return b, err
 	}
-	return b, nil
+	b.stagedOnline, err = t.tx.StageOnline(b.stages)
+	if err != nil {
+		return nil, err
+	}
+	b.staged = b.stagedOnline
+	c := t.catalog.clone()
+	for _, s := range b.stages {
+		c.Scratch = append(c.Scratch, s.NewName, s.AuxName)
+	}
+	return b, t.save(c)
 }
 
 // loadInto returns the sink that writes to the staged tables in tx.
 func (b *build) loadInto(tx backend.Tx) data.Sink {
 	return func(c data.Change) error {
-		i := slices.IndexFunc(b.stages, func(s *backend.Stage) bool { return s.Table == c.Table })
+		i := slices.IndexFunc(b.stages, func(s backend.Replacement) bool { return s.Table == c.Table })
 		b.report.Tables[i].Rows += int64(c.Rows.Len()) * [...]int64{data.Insert: 1, data.Upsert: 0, data.Delete: -1}[c.Op]
-		return tx.Write(data.Change{Table: b.stages[i].Load, Op: c.Op, Rows: c.Rows})
+		return tx.Write(data.Change{Table: b.staged.Target(i), Op: c.Op, Rows: c.Rows})
 	}
 }
 
@@ -73,16 +76,14 @@ func (p *pass) finish(t *session, sink data.Sink) error {
 
 // publish makes the staged rows the live ones, and records whose they are.
 func (b *build) publish(t *session) error {
-	for _, s := range b.stages {
-		if err := t.tx.Publish(s); err != nil {
-			return err
-		}
+	if err := b.staged.Publish(t.tx); err != nil {
+		return err
 	}
 	c := t.catalog.clone()
 	for _, f := range b.folds {
 		was, built := c.Projections[f.Name]
 		for _, table := range was.Tables {
-			if slices.ContainsFunc(b.stages, func(s *backend.Stage) bool { return s.Table.Name == table }) {
+			if slices.ContainsFunc(b.stages, func(s backend.Replacement) bool { return s.Table.Name == table }) {
 				continue
 			}
 			if err := t.tx.Drop(table); err != nil {

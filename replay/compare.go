@@ -149,14 +149,14 @@ func (c *comparer) compareTable(t *session, table link.Table) error {
 	if actual := t.tables[shape.Name]; !t.holds(shape.Name) {
 		m.note(MissingTable, "the table does not exist")
 	} else {
-		if differences := actual.Differences(shape, t.tx.ColumnType); len(differences) > 0 {
+		if differences := actual.Differences(shape); len(differences) > 0 {
 			m.note(ChangedShape, strings.Join(differences, "; "))
 		}
 		for _, index := range actual.MissingIndexes(shape) {
 			m.note(MissingIndex, "there is no index on "+strings.Join(index, ", "))
 		}
 		if actual.Has(shape.KeyNames()) {
-			stored = pipeline.ReadAhead(t.tx.Stream(m.selectFrom(actual, t.tx)))
+			stored = pipeline.ReadAhead(m.scan(actual, t.tx))
 		}
 	}
 	err := m.run(t.ctx, stored, c.expected[shape])

@@ -1,7 +1,6 @@
 package replay
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/refold/refold/internal/backend"
@@ -25,10 +24,10 @@ var (
 	ErrUnknownOutcome = backend.ErrUnknownOutcome
 	// ErrIncompatible means that the schema does not fit the database: it would
 	// misread history, a table's name is taken, or the format is newer.
-	ErrIncompatible = errors.New("the schema does not fit the database")
+	ErrIncompatible = backend.ErrIncompatible
 	// ErrReadOnly refuses a write to a store opened read-only, or an append to an
 	// adopted log.
-	ErrReadOnly = errors.New("read-only")
+	ErrReadOnly = backend.ErrReadOnly
 )
 
 // StaleError refuses work that needs a projection which is [Stale] or [Superseded].

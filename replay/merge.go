@@ -21,22 +21,15 @@ type merge struct {
 	names    []string // the declared columns that the stored table has
 }
 
-// selectFrom reads the stored rows. A column that the table lacks differs in every
+// scan reads the stored rows. A column that the table lacks differs in every
 // row, and one that is no longer declared is left out.
-func (m *merge) selectFrom(actual *backend.Table, tx backend.Tx) string {
-	var order []string
-	for i, c := range m.shape.Columns {
-		stored, found := actual.Column(c.Name)
-		if found {
+func (m *merge) scan(actual *backend.Table, tx backend.Tx) data.Rows {
+	for _, c := range m.shape.Columns {
+		if _, found := actual.Column(c.Name); found {
 			m.names = append(m.names, c.Name)
 		}
-		if key := "t." + backend.Quote(c.Name); i < m.shape.Keys && strings.EqualFold(stored.Type, tx.ColumnType(data.TypeText)) {
-			order = append(order, key+" COLLATE "+tx.ByteOrder())
-		} else if i < m.shape.Keys {
-			order = append(order, key)
-		}
 	}
-	return "SELECT " + backend.List("t.", m.names) + " FROM " + backend.Quote(m.shape.Name) + " t ORDER BY " + strings.Join(order, ", ")
+	return tx.Scan(actual, m.names, m.shape.Keys)
 }
 
 func (m *merge) run(ctx context.Context, stored data.Rows, file *spill.File) error {

@@ -58,10 +58,8 @@ func (o *online) run(ctx context.Context) error {
 	if err := o.converge(ctx); err != nil {
 		return err
 	}
-	if err := o.eachStage(ctx, backend.Bulk, backend.Tx.Track); err != nil {
-		return err
-	}
-	if err := o.eachStage(ctx, backend.Unordered, backend.Tx.Narrow); err != nil {
+	turn := func(mode backend.Mode, fn func(backend.Tx) error) error { return o.turn(ctx, mode, fn) }
+	if err := o.stagedOnline.PrepareSwitch(turn); err != nil {
 		return err
 	}
 	if err := o.converge(ctx); err != nil {
@@ -75,17 +73,6 @@ func (o *online) run(ctx context.Context) error {
 			return err
 		}
 		return o.publish(t)
-	})
-}
-
-func (o *online) eachStage(ctx context.Context, mode backend.Mode, step func(backend.Tx, *backend.Stage) error) error {
-	return o.turn(ctx, mode, func(tx backend.Tx) error {
-		for _, s := range o.stages {
-			if err := step(tx, s); err != nil {
-				return err
-			}
-		}
-		return nil
 	})
 }
 

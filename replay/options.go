@@ -36,7 +36,12 @@ type Options struct {
 	// Logger is told of rebuilds and, at debug level, of each statement without its
 	// arguments. Nil logs nothing.
 	Logger *slog.Logger
+
+	hookBox
 }
+
+// hookBox lets this module's tests see, and fail, each statement.
+type hookBox = link.Box[backend.Hook]
 
 // Backend is a database other than SQLite. Package postgres provides one.
 type Backend interface{ link.Boxed[backend.Driver] }

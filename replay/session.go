@@ -10,6 +10,7 @@ import (
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/data"
 	"github.com/refold/refold/internal/link"
+	"github.com/refold/refold/internal/wake"
 )
 
 // session is one transaction, with what it found in the database.
@@ -51,6 +52,7 @@ func (s *Store) transact(ctx context.Context, mode backend.Mode, fn func(*sessio
 	}
 	if err == nil && mode != backend.Snapshot {
 		err = tx.Commit()
+		wake.Notify(s.db.Info().Identity)
 	}
 	if errors.Is(err, backend.ErrOutdated) {
 		s.known.Store(nil)
@@ -149,8 +151,20 @@ func (t *session) positionAt(p *declared, seq int64) (position, error) {
 // beside runs fn in a snapshot on another connection, if that sees the same
 // history and can put a second core to work. Otherwise it runs fn in t.
 func (t *session) beside(ctx context.Context, fn func(*session) error) error {
-	if t.edited || !t.tx.Sharable() {
+	if t.edited {
 		return fn(t)
 	}
-	return t.transact(ctx, backend.Snapshot, fn)
+	tx, err := t.tx.Companion(ctx)
+	if err != nil {
+		return err
+	}
+	if tx == nil {
+		return fn(t)
+	}
+	defer tx.Rollback()
+	other := &session{Store: t.Store, survey: t.known.Load(), ctx: ctx, tx: tx}
+	if err := other.recall(); err != nil {
+		return err
+	}
+	return fn(other)
 }

@@ -61,7 +61,7 @@ func (p plainSQL) QueryRowxContext(ctx context.Context, query string, args ...an
 	return conn.QueryRowxContext(p.scoped(ctx), query, args...)
 }
 
-func (p plainSQL) DriverName() string { return p.view.db.DriverName() }
+func (p plainSQL) DriverName() string { return p.view.db.Info().DriverName }
 
 func (p plainSQL) Rebind(query string) string {
 	return sqlx.Rebind(sqlx.BindType(p.DriverName()), query)

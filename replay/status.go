@@ -113,7 +113,7 @@ func (t *session) damage(p *declared) (first string) {
 		if missing := actual.MissingIndexes(shape); len(missing) > 0 {
 			first = fmt.Sprintf("table %s has no index on %s", shape.Name, strings.Join(missing[0], ", "))
 		}
-		if differences := actual.Differences(shape, t.tx.ColumnType); len(differences) > 0 {
+		if differences := actual.Differences(shape); len(differences) > 0 {
 			first = "in table " + shape.Name + ", " + differences[0]
 		}
 		if !actual.Has(shape.Names()) {

@@ -14,6 +14,7 @@ import (
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/link"
 	"github.com/refold/refold/internal/sqlite"
+	"github.com/refold/refold/internal/wake"
 )
 
 // Store is an open history with its projections. It is safe for concurrent use,
@@ -24,7 +25,7 @@ type Store struct {
 	options Options
 	known   atomic.Pointer[survey]
 	idle    atomic.Pointer[pass] // of the last write transaction
-	hub     hub
+	hub     *wake.Hub
 }
 
 // Open opens the store at target, a SQLite path or a postgres:// URL.
@@ -43,7 +44,7 @@ func Open(ctx context.Context, target string, schema Schema, options Options) (*
 		return nil, err
 	}
 	if err := s.settle(ctx); err != nil {
-		return nil, errors.Join(fmt.Errorf("%s: %w", s.db.Name(), err), s.Close())
+		return nil, errors.Join(fmt.Errorf("%s: %w", s.db.Info().Name, err), s.Close())
 	}
 	return s, nil
 }
@@ -82,9 +83,8 @@ func connect(ctx context.Context, target string, c *compiled, options Options, c
 		options.Now = time.Now
 	}
 	config := backend.Config{Target: target, ReadOnly: options.ReadOnly, Create: create, Relaxed: options.RelaxedSync, Timeout: options.Timeout}
-	if test, ok := options.Logger.Handler().(interface{ Hook() backend.Hook }); ok {
-		config.Before = test.Hook() // which only this module can provide
-	} else if options.Logger.Enabled(ctx, slog.LevelDebug) {
+	config.Before = link.Open(options)
+	if config.Before == nil && options.Logger.Enabled(ctx, slog.LevelDebug) {
 		config.Before = func(sql string) error {
 			options.Logger.Debug("statement", "sql", sql)
 			return nil
@@ -94,13 +94,13 @@ func connect(ctx context.Context, target string, c *compiled, options Options, c
 	if err != nil {
 		return nil, err
 	}
-	return &Store{compiled: c, db: db, options: options}, nil
+	return &Store{compiled: c, db: db, options: options, hub: wake.NewHub(db.Info().Identity, db.Listen)}, nil
 }
 
 // settle brings a store that has just been opened up to date.
 func (s *Store) settle(ctx context.Context) error {
-	if s.layout.Columns > s.db.MaxColumns() {
-		return incompatible("history has %d columns, and one SELECT can return %d; store some together as JSON", s.layout.Columns, s.db.MaxColumns())
+	if s.layout.Columns > s.db.Info().MaxColumns {
+		return incompatible("history has %d columns, and one SELECT can return %d; store some together as JSON", s.layout.Columns, s.db.Info().MaxColumns)
 	}
 	var create, work bool
 	err := s.transact(ctx, backend.Snapshot, func(t *session) error {
@@ -144,10 +144,10 @@ func (t *session) mayCreate() error {
 }
 
 // Name returns the store's path or URL, without any password.
-func (s *Store) Name() string { return s.db.Name() }
+func (s *Store) Name() string { return s.db.Info().Name }
 
 // Close ends the store's watchers and closes its connections.
 func (s *Store) Close() error {
-	s.hub.close()
+	s.hub.Close()
 	return s.db.Close()
 }

@@ -166,7 +166,7 @@ func (s *Store) KeepUp(ctx context.Context) error {
 // onChange calls look now, and again whenever the database may have changed, until
 // it returns errEnough or fails for good.
 func (s *Store) onChange(ctx context.Context, look func() error) error {
-	woken, leave := s.hub.join(s.db)
+	woken, leave := s.hub.Join()
 	defer leave()
 	for {
 		var again <-chan time.Time

@@ -51,26 +51,6 @@ func Texts(texts []string) []data.Value {
 	return values
 }
 
-// First returns a copy of a result's first row, or nil if it has none.
-func First(rows data.Rows) ([]data.Value, error) {
-	for row, err := range rows {
-		return append([]data.Value(nil), row...), err
-	}
-	return nil, nil
-}
-
-// Strings returns the first column of a result.
-func Strings(rows data.Rows) ([]string, error) {
-	var all []string
-	for row, err := range rows {
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, row[0].Text)
-	}
-	return all, nil
-}
-
 // Literal renders a column's default, or NULL, in a form that both databases
 // convert to the column's type.
 func Literal(c data.Column) string {
@@ -124,7 +104,8 @@ func WriteStatement(table *data.Shape, op data.Op, tuples string) string {
 // InsertStatement inserts or upserts the rows of a VALUES list or a SELECT. An
 // upsert leaves alone a row that is equal, and unlike REPLACE it cascades nothing.
 func InsertStatement(table *data.Shape, op data.Op, rows string) string {
-	name, names := Quote(table.Name), table.Names()
+	name := Quote(table.Name)
+	names := table.Names()
 	keys, rest := names[:table.Keys], names[table.Keys:]
 	insert := "INSERT INTO " + name + " (" + List("", names) + ") " + rows
 	if op == data.Insert {
@@ -138,19 +119,27 @@ func InsertStatement(table *data.Shape, op data.Op, rows string) string {
 	for i, column := range rest {
 		updates[i] = Quote(column) + " = excluded." + Quote(column)
 	}
-	return insert + "UPDATE SET " + strings.Join(updates, ", ") + " WHERE (" + List(name+".", rest) + ") IS DISTINCT FROM (" + List("excluded.", rest) + ")"
+	differs := "(" + List(name+".", rest) + ") IS DISTINCT FROM (" + List("excluded.", rest) + ")"
+	return insert + "UPDATE SET " + strings.Join(updates, ", ") + " WHERE " + differs
 }
 
-// Limited runs a query for at most limit rows, or for all of them if limit is 0.
-func Limited(q Querier, sql string, args Args, limit int) data.Rows {
-	const page = 256
-	if limit > 0 {
-		// In the text, because SQLite compiles a statement again whenever a
-		// parameter that it used in planning is bound.
-		sql += " LIMIT " + strconv.Itoa(limit)
+// ScanStatement renders the SELECT of an Inspector's Scan. byteOrder is the collation
+// under which the database orders text by its bytes.
+func ScanStatement(table *Table, columns []string, keys int, byteOrder string) string {
+	order := make([]string, keys)
+	for i, name := range columns[:keys] {
+		order[i] = "t." + Quote(name)
+		if column, _ := table.Column(name); strings.EqualFold(column.Type, table.TypeName(data.TypeText)) {
+			order[i] += " COLLATE " + byteOrder
+		}
 	}
-	if limit > 0 && limit <= page {
-		return q.Query(sql, args...)
+	return "SELECT " + List("t.", columns) + " FROM " + Quote(table.Name) + " t ORDER BY " + strings.Join(order, ", ")
+}
+
+// Where joins conditions into a WHERE clause, which is empty if there are none.
+func Where(conditions []string) string {
+	if len(conditions) == 0 {
+		return ""
 	}
-	return q.Stream(sql, args...)
+	return " WHERE " + strings.Join(conditions, " AND ")
 }

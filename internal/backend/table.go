@@ -10,11 +10,18 @@ import (
 
 // Table is what the database holds under a name.
 type Table struct {
+	Name       string
 	IsTable    bool // not a view, an index or anything else
 	Columns    []Column
 	Key        []string
 	Indexes    [][]string // the columns of each complete secondary index
-	Definition string     // its CREATE statement, on SQLite
+	Definition string     // the statement that would create it, where the database keeps one
+	HasRowID   bool
+
+	// TypeName gives the Type of a column that the engine creates in this database.
+	TypeName func(data.Type) string
+	// VerbatimPrefix goes before a selected column, to get its value just as it is stored.
+	VerbatimPrefix string
 }
 
 // Column is a column as the database reports it.
@@ -22,6 +29,21 @@ type Column struct {
 	Name, Type string
 	Nullable   bool
 	Generated  bool
+	Classes    []data.Class // what its type lets it hold, or nil for anything
+}
+
+// Holds reports whether the column's type lets it hold values of a declared type.
+func (c Column) Holds(declared data.Type) bool {
+	return c.Classes == nil || slices.Contains(c.Classes, declared.Class())
+}
+
+// AddIndexColumn adds a column to the last index, or starts a new index with it.
+func (t *Table) AddIndexColumn(name string, startsIndex bool) {
+	if startsIndex {
+		t.Indexes = append(t.Indexes, nil)
+	}
+	last := len(t.Indexes) - 1
+	t.Indexes[last] = append(t.Indexes[last], name)
 }
 
 // Column finds a column, ignoring case as SQL does.
@@ -43,14 +65,15 @@ func (t *Table) Names() []string {
 }
 
 // Differences lists how the table's columns and key depart from a shape.
-func (t *Table) Differences(want *data.Shape, typeOf func(data.Type) string) []string {
+func (t *Table) Differences(want *data.Shape) []string {
 	var found []string
 	for _, w := range want.Columns {
-		switch c, ok := t.Column(w.Name); {
+		c, ok := t.Column(w.Name)
+		switch {
 		case !ok:
 			found = append(found, "column "+w.Name+" is missing")
-		case !strings.EqualFold(c.Type, typeOf(w.Type)):
-			found = append(found, fmt.Sprintf("column %s has type %q, not %q", w.Name, c.Type, typeOf(w.Type)))
+		case !strings.EqualFold(c.Type, t.TypeName(w.Type)):
+			found = append(found, fmt.Sprintf("column %s has type %q, not %q", w.Name, c.Type, t.TypeName(w.Type)))
 		case c.Nullable && !w.Nullable:
 			found = append(found, "column "+w.Name+" allows NULL")
 		case !c.Nullable && w.Nullable:

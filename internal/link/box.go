@@ -16,3 +16,11 @@ func Hide[T any](value T) Box[T] { return Box[T]{value} }
 
 // Open returns the value that b hides.
 func Open[T any](b Boxed[T]) T { return b.unbox() }
+
+// Fillable is a pointer to any type that embeds a Box[T].
+type Fillable[T any] interface{ fill(T) }
+
+func (b *Box[T]) fill(value T) { b.value = value }
+
+// Put hides a value in a public type that another package declares.
+func Put[T any](b Fillable[T], value T) { b.fill(value) }

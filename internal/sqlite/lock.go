@@ -7,16 +7,12 @@ import (
 	"fmt"
 	"os"
 	"sync"
-
-	"github.com/mattn/go-sqlite3"
 )
 
 // lockPathsInUse holds the path of each lock that this process has, or is trying for.
 // Closing any descriptor of a file drops all of a process's POSIX locks on it, so only
 // one goroutine at a time may open a lock's file.
 var lockPathsInUse sync.Map
-
-var errBusy = sqlite3.Error{Code: sqlite3.ErrBusy}
 
 // LockRebuild holds an exclusive lock on an empty database beside the real one.
 // The system releases it if the process dies, on every platform that SQLite runs on.
@@ -52,7 +48,7 @@ func tryLock(ctx context.Context, path string) (unlock func(), err error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w; check the permissions of the file and of its folder", err)
 	}
-	lock := pool(path, "mode=rwc&_journal=OFF", "")
+	lock := newPool(path, "mode=rwc&_journal=OFF", "")
 	closeBoth := func() {
 		_ = lock.Close()
 		_ = file.Close()

@@ -3,13 +3,8 @@
 package sqlite
 
 import (
-	"cmp"
 	"context"
-	dbsql "database/sql"
 	"database/sql/driver"
-	"errors"
-	"io"
-	"slices"
 	"time"
 
 	"github.com/jmoiron/sqlx"
@@ -21,39 +16,40 @@ import (
 
 // tx is a transaction, begun by hand because the driver ignores TxOptions.
 type tx struct {
-	db      *database
-	ctx     context.Context //nolint:containedctx // It governs the transaction, as in database/sql.
-	conn    *sqlx.Conn
-	mode    backend.Mode
-	open    bool
-	ended   bool
-	version int64
-	// stripped is the definitions of what strip has dropped, by table.
-	stripped map[string][]string
-	// cursors holds the results that are still being read. The connection guards it.
-	cursors []driver.Rows
+	db            *database
+	ctx           context.Context //nolint:containedctx // It governs the transaction, as in database/sql.
+	conn          *sqlx.Conn
+	mode          backend.Mode
+	begun, ended  bool
+	schemaVersion int64
+
+	// cursors holds the results that are being read. The connection guards it.
+	cursors []*cursor
+	// dropped holds, by table, the definitions of what dropIndexesForLoad has dropped.
+	dropped map[string][]string
 }
 
-var errEnded = errors.New("the transaction has ended, or an earlier error rolled it back")
+// Without these, dropping a table would cascade into an application's rows, and its
+// views and foreign keys would follow a renamed table.
+const (
+	beforeReplacingTables = "PRAGMA foreign_keys = OFF; PRAGMA legacy_alter_table = ON; " + tempOnDisk
+	afterReplacingTables  = "PRAGMA foreign_keys = ON; PRAGMA legacy_alter_table = OFF; " + tempInMemory
+)
 
+func (t *tx) replacesTables() bool { return t.mode == backend.Bulk || t.mode == backend.Unordered }
+
+// connect takes the connection that a transaction of this mode runs on.
 func (db *database) connect(ctx context.Context, mode backend.Mode, start time.Time) (*tx, error) {
-	t, connections := &tx{db: db, ctx: ctx, mode: mode}, db.readers
+	pool := db.readers
 	if mode != backend.Snapshot {
-		connections = db.writer
-		select {
-		case db.turn <- struct{}{}:
-		default:
-			select {
-			case db.turn <- struct{}{}:
-			case <-ctx.Done():
-				return nil, ctx.Err()
-			case <-time.After(db.Timeout):
-				return nil, db.lockedHere()
-			}
+		if err := db.waitForWriter(ctx); err != nil {
+			return nil, err
 		}
+		pool = db.writer
 	}
-	err := db.retryFrom(ctx, start, func() (err error) {
-		t.conn, err = connections.Connx(ctx)
+	t := &tx{db: db, ctx: ctx, mode: mode}
+	err := db.retrySince(ctx, start, func() (err error) {
+		t.conn, err = pool.Connx(ctx)
 		return err
 	})
 	if err != nil {
@@ -63,85 +59,84 @@ func (db *database) connect(ctx context.Context, mode backend.Mode, start time.T
 	return t, nil
 }
 
-// Begin takes the write lock, or the snapshot, at once. A deferred transaction
-// would fail if it had to upgrade.
+// release gives back what connect took.
+func (t *tx) release() {
+	if t.conn != nil {
+		_ = t.conn.Close()
+	}
+	if t.mode != backend.Snapshot {
+		<-t.db.writerTurn
+	}
+}
+
 func (db *database) Begin(ctx context.Context, mode backend.Mode) (backend.Tx, error) {
 	start := time.Now()
 	t, err := db.connect(ctx, mode, start)
 	if err != nil {
 		return nil, err
 	}
-	begin := "BEGIN IMMEDIATE"
-	switch mode {
-	case backend.Snapshot:
-		begin = "BEGIN"
-	case backend.Bulk, backend.Unordered:
-		// Otherwise dropping a table would cascade into an application's rows, and
-		// its views and foreign keys would follow a renamed one.
-		err = t.script("PRAGMA foreign_keys = OFF; PRAGMA legacy_alter_table = ON; " + tempOnDisk)
-	}
-	if err == nil {
-		err = db.retryFrom(ctx, start, func() error { return t.Exec(begin) })
-	}
-	if t.open = err == nil; t.open {
-		err = db.retryFrom(ctx, start, func() error {
-			row, err := backend.First(t.Query("PRAGMA schema_version"))
-			if err == nil {
-				t.version = row[0].Int
-			}
-			return err
-		})
-	}
-	if err != nil {
+	if err := t.begin(start); err != nil {
 		t.Rollback()
 		return nil, err
 	}
 	return t, nil
 }
 
-// with runs use on the driver's connection, which no one else is using meanwhile.
-func (t *tx) with(use func(*sqlite3.SQLiteConn) error) error {
-	return t.conn.Raw(func(conn any) error { return use(conn.(*sqlite3.SQLiteConn)) }) //nolint:forcetypeassert // The connector makes it so.
-}
-
-// closeCursor closes a result, unless the transaction has done so already.
-func (t *tx) closeCursor(rows driver.Rows) {
-	t.cursors = slices.DeleteFunc(t.cursors, func(open driver.Rows) bool { return open == rows })
-	_ = rows.Close() // It would only repeat the error of the last read.
-}
-
-// closeCursors closes the results that a caller left open. One that stayed open would
-// keep the connection on this transaction's snapshot, even after a commit or a rollback.
-func (t *tx) closeCursors(*sqlite3.SQLiteConn) error {
-	for len(t.cursors) > 0 {
-		t.closeCursor(t.cursors[0])
+// begin takes the write lock, or the snapshot, at once. A deferred transaction would
+// fail if it had to upgrade.
+func (t *tx) begin(start time.Time) error {
+	if t.replacesTables() {
+		if err := t.script(beforeReplacingTables); err != nil {
+			return err
+		}
 	}
-	return nil
+	statement := "BEGIN IMMEDIATE"
+	if t.mode == backend.Snapshot {
+		statement = "BEGIN"
+	}
+	if err := t.db.retrySince(t.ctx, start, func() error { return t.Exec(statement) }); err != nil {
+		return err
+	}
+	t.begun = true
+	// This is the first read, so it also fixes a snapshot.
+	return t.db.retrySince(t.ctx, start, func() (err error) {
+		t.schemaVersion, err = backend.Integer(t.Query("PRAGMA schema_version"))
+		return err
+	})
 }
 
-// start is with for a new statement. An interrupt or a full disk rolls SQLite's
-// transaction back, after which a statement would commit by itself.
+// Companion helps in WAL mode, where readers and the writer do not block each other.
+func (t *tx) Companion(ctx context.Context) (backend.Tx, error) {
+	mode, err := backend.First(t.Query("PRAGMA journal_mode"))
+	if err != nil || mode[0].Text != "wal" {
+		return nil, err
+	}
+	return t.db.Begin(ctx, backend.Snapshot)
+}
+
+// withConn runs use on the driver's connection, which no one else is using meanwhile.
+func (t *tx) withConn(use func(*sqlite3.SQLiteConn) error) error {
+	return translate(t.conn.Raw(func(conn any) error {
+		return use(conn.(*sqlite3.SQLiteConn)) //nolint:forcetypeassert // The connector makes it so.
+	}))
+}
+
+// start runs use on the connection after checking that the transaction is still open.
+// SQLite rolls back by itself on an interrupt or a full disk, and later statements would
+// then autocommit.
 func (t *tx) start(sql string, use func(*sqlite3.SQLiteConn) error) error {
 	if err := t.ctx.Err(); err != nil {
 		return err
 	}
-	if err := t.db.Announce(sql); err != nil {
+	if err := t.db.config.Announce(sql); err != nil {
 		return err
 	}
-	return translate(t.with(func(conn *sqlite3.SQLiteConn) error {
-		if t.open && conn.AutoCommit() {
-			return errEnded
+	return t.withConn(func(conn *sqlite3.SQLiteConn) error {
+		if t.begun && conn.AutoCommit() {
+			return errRolledBack
 		}
 		return use(conn)
-	}))
-}
-
-func named(args []data.Value) []driver.NamedValue {
-	values := make([]driver.NamedValue, len(args))
-	for i, v := range args {
-		values[i] = driver.NamedValue{Ordinal: i + 1, Value: v.Driver()}
-	}
-	return values
+	})
 }
 
 // script runs statements that are not worth caching, and may be long. Being open to
@@ -153,9 +148,11 @@ func (t *tx) script(sql string) error {
 	})
 }
 
-// run runs one statement as a query, which the driver always caches, and whose
+func (t *tx) Exec(sql string, args ...data.Value) error { return t.execBound(sql, bind(args)) }
+
+// execBound runs one statement as a query, which the driver always caches, and whose
 // arguments it binds in one call into C rather than one for each.
-func (t *tx) run(sql string, args []driver.NamedValue) error {
+func (t *tx) execBound(sql string, args []driver.NamedValue) error {
 	return t.start(sql, func(conn *sqlite3.SQLiteConn) error {
 		rows, err := conn.QueryContext(context.Background(), sql, args)
 		if err != nil {
@@ -165,81 +162,16 @@ func (t *tx) run(sql string, args []driver.NamedValue) error {
 	})
 }
 
-func (t *tx) Exec(sql string, args ...data.Value) error { return t.run(sql, named(args)) }
-
-func (t *tx) Query(sql string, args ...data.Value) data.Rows {
-	return t.query(context.Background(), sql, args)
-}
-
-func (t *tx) Stream(sql string, args ...data.Value) data.Rows { return t.query(t.ctx, sql, args) }
-
-// query reads a few rows each time it has the connection.
-func (t *tx) query(ctx context.Context, sql string, args []data.Value) data.Rows {
-	const maxRows, maxBytes = 64, 64 << 10
-	return func(yield func([]data.Value, error) bool) {
-		if err := t.restore(sql); err != nil {
-			yield(nil, err)
-			return
-		}
-		var (
-			rows   driver.Rows
-			raw    []driver.Value
-			values []data.Value
-		)
-		fetch := func(*sqlite3.SQLiteConn) error {
-			values = values[:0]
-			for n, size := 0, 0; n < maxRows && size < maxBytes; n++ {
-				if err := rows.Next(raw); err != nil {
-					t.closeCursor(rows)
-					return err
-				}
-				for _, x := range raw {
-					v := data.FromDriver(x)
-					values, size = append(values, v), size+len(v.Text)
-				}
-			}
-			return nil
-		}
-		err := t.start(sql, func(conn *sqlite3.SQLiteConn) (err error) {
-			if rows, err = conn.QueryContext(ctx, sql, named(args)); err != nil {
-				return err
-			}
-			t.cursors = append(t.cursors, rows)
-			raw = make([]driver.Value, len(rows.Columns()))
-			values = make([]data.Value, 0, 8*len(raw))
-			return fetch(conn)
-		})
-		defer func() {
-			if err == nil {
-				_ = t.with(func(*sqlite3.SQLiteConn) error {
-					t.closeCursor(rows)
-					return nil
-				})
-			}
-		}()
-		for {
-			for i := 0; i < len(values); i += len(raw) {
-				if !yield(values[i:i+len(raw)], nil) {
-					return
-				}
-			}
-			if err != nil {
-				break
-			}
-			values = values[:0]
-			err = translate(t.with(fetch))
-			if errors.Is(err, dbsql.ErrConnDone) {
-				err = backend.ErrEnded
-			}
-		}
-		if !errors.Is(err, io.EOF) {
-			yield(nil, err)
-		}
+func bind(args []data.Value) []driver.NamedValue {
+	values := make([]driver.NamedValue, len(args))
+	for i, v := range args {
+		values[i] = driver.NamedValue{Ordinal: i + 1, Value: v.Driver()}
 	}
+	return values
 }
 
 func (t *tx) SQL() (*sqlx.Conn, error) {
-	if err := t.restore(""); err != nil {
+	if err := t.restoreAllIndexes(); err != nil {
 		return nil, err
 	}
 	return t.conn, t.start("-- the caller's statement", func(*sqlite3.SQLiteConn) error { return nil })
@@ -247,19 +179,17 @@ func (t *tx) SQL() (*sqlx.Conn, error) {
 
 func (t *tx) Commit() error {
 	defer t.Rollback()
-	if err := cmp.Or(t.ctx.Err(), t.with(t.closeCursors), t.restore("")); err != nil {
+	if err := t.ctx.Err(); err != nil {
+		return err
+	}
+	t.closeCursors()
+	if err := t.restoreAllIndexes(); err != nil {
 		return err
 	}
 	waiting := t.ctx
 	t.ctx = context.WithoutCancel(t.ctx)
 	// Outside WAL mode a reader makes COMMIT busy, and it can be tried again.
-	if err := t.db.retry(waiting, func() error { return t.Exec("COMMIT") }); err != nil {
-		return err
-	}
-	if t.mode != backend.Snapshot {
-		listeners.kick(t.db.path)
-	}
-	return nil
+	return t.db.retry(waiting, func() error { return t.Exec("COMMIT") })
 }
 
 func (t *tx) Rollback() {
@@ -267,35 +197,26 @@ func (t *tx) Rollback() {
 		return
 	}
 	t.ended = true
-	_ = t.with(func(conn *sqlite3.SQLiteConn) (err error) {
-		_ = t.closeCursors(conn)
-		if !conn.AutoCommit() {
-			_, err = conn.Exec("ROLLBACK", nil)
-		}
-		if err == nil && (t.mode == backend.Bulk || t.mode == backend.Unordered) {
-			_, err = conn.Exec("PRAGMA foreign_keys = ON; PRAGMA legacy_alter_table = OFF; "+tempInMemory, nil)
-		}
-		if err != nil {
-			return driver.ErrBadConn // so that the pool does not keep it
+	t.closeCursors()
+	_ = t.withConn(func(conn *sqlite3.SQLiteConn) error {
+		if t.reset(conn) != nil {
+			return driver.ErrBadConn // This keeps the pool from using the connection again.
 		}
 		return nil
 	})
 	t.release()
 }
 
-func (t *tx) release() {
-	if t.conn != nil {
-		_ = t.conn.Close()
+// reset leaves the connection as the next transaction expects it.
+func (t *tx) reset(conn *sqlite3.SQLiteConn) error {
+	if !conn.AutoCommit() {
+		if _, err := conn.Exec("ROLLBACK", nil); err != nil {
+			return err
+		}
 	}
-	if t.mode != backend.Snapshot {
-		<-t.db.turn
+	if !t.replacesTables() {
+		return nil
 	}
-}
-
-func (t *tx) SchemaVersion() int64 { return t.version }
-
-// Sharable holds in WAL mode, where readers and the writer do not block each other.
-func (t *tx) Sharable() bool {
-	row, err := backend.First(t.Query("PRAGMA journal_mode"))
-	return err == nil && row[0].Text == "wal"
+	_, err := conn.Exec(afterReplacingTables, nil)
+	return err
 }

@@ -4,11 +4,8 @@ package sqlite
 
 import (
 	"database/sql/driver"
-	"errors"
 	"slices"
 	"strings"
-
-	"github.com/mattn/go-sqlite3"
 
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/data"
@@ -16,84 +13,65 @@ import (
 
 const maxVariables = 32766
 
-// chunk returns how many of the remaining rows the next statement takes. A few
-// fixed sizes keep the statement cache small.
-func chunk(remaining, width int) int {
+// Write applies a change, many rows to a statement.
+func (t *tx) Write(change data.Change) error {
+	w := changeWriter{tx: t, change: change}
+	if change.Op == data.Insert {
+		dropped, err := t.dropIndexesForLoad(change)
+		if err != nil {
+			return err
+		}
+		w.orFail = dropped || t.mode != backend.Write
+	}
+	for first := 0; first < change.Rows.Len(); {
+		n := w.rowsInNextStatement(change.Rows.Len() - first)
+		err := w.write(first, n)
+		if isDuplicateKey(err) {
+			return w.findDuplicate(first, n, err)
+		}
+		if err != nil {
+			return err
+		}
+		first += n
+	}
+	return nil
+}
+
+// changeWriter writes the rows of one change.
+type changeWriter struct {
+	tx     *tx
+	change data.Change
+	// orFail says that the rows may go in OR FAIL, which spares each statement a journal
+	// of its own. That would override the policy of an application's triggers, so it is
+	// only for tables that are known to have none.
+	orFail bool
+	args   []driver.NamedValue
+}
+
+// rowsInNextStatement picks among a few fixed sizes, which keeps the statement cache small.
+func (w *changeWriter) rowsInNextStatement(remaining int) int {
+	if w.change.Op == data.Delete {
+		return 1
+	}
 	for _, n := range [...]int{128, 32, 8} {
-		if remaining >= n && n*width <= maxVariables {
+		if remaining >= n && n*len(w.change.Table.Columns) <= maxVariables {
 			return n
 		}
 	}
 	return min(remaining, 7)
 }
 
-// Write applies a change, many rows to a statement.
-func (t *tx) Write(c data.Change) error {
-	w := writer{tx: t, rows: c.Rows, form: form{table: c.Table, op: c.Op}}
-	if c.Op == data.Insert {
-		stripped, err := t.strip(c)
-		if w.form.bare = stripped || t.mode != backend.Write; err != nil {
-			return err
-		}
-	}
-	for i, n := 0, 1; i < c.Rows.Len(); i += n {
-		if c.Op != data.Delete {
-			n = chunk(c.Rows.Len()-i, len(c.Table.Columns))
-		}
-		if err := w.write(i, n); duplicate(err) {
-			return w.blame(c, i, n, err)
-		} else if err != nil {
-			return err
-		}
-	}
-	return nil
-}
+// write writes n rows in one statement.
+func (w *changeWriter) write(first, n int) error {
+	rows := w.change.Rows
+	leading := data.Leading(rows.Row(first), 1)
+	f := form{table: w.change.Table, op: w.change.Op, rows: n, orFail: w.orFail}
+	f.sharedFirst = strings.HasPrefix(rows.Row(first+n-1), leading)
 
-type writer struct {
-	*tx
-	rows *data.Batch
-	form form
-	args []driver.NamedValue
-}
-
-// form is what decides a statement's text.
-type form struct {
-	table *data.Shape
-	op    data.Op
-	rows  int
-	// shared says that the rows have one value in their first column, as sorted rows
-	// mostly do, so that it is bound once.
-	shared bool
-	// bare says that the rows may go in OR FAIL, which spares the statement a journal
-	// of its own. That would override the policy of an application's triggers, so it
-	// is for tables that are stripped, or that a rebuild is loading.
-	bare bool
-}
-
-func (f form) sql() string {
-	width := len(f.table.Columns)
-	if f.op == data.Delete {
-		width = f.table.Keys
-	}
-	rest := strings.Repeat(",?", width-1) + ")"
-	next := ",(?" + rest
-	if f.shared {
-		next = ",(?1" + rest
-	}
-	sql := backend.WriteStatement(f.table, f.op, strings.Repeat(next, f.rows)[1:])
-	if f.bare {
-		return strings.Replace(sql, "INSERT", "INSERT OR FAIL", 1)
-	}
-	return sql
-}
-
-func (w *writer) write(first, n int) error {
-	leading := data.Leading(w.rows.Row(first), 1)
-	w.form.rows, w.form.shared = n, strings.HasPrefix(w.rows.Row(first+n-1), leading)
-	w.args = slices.Grow(w.args[:0], n*len(w.form.table.Columns))
+	w.args = slices.Grow(w.args[:0], n*len(f.table.Columns))
 	for i := range n {
-		row := w.rows.Row(first + i)
-		if i > 0 && w.form.shared {
+		row := rows.Row(first + i)
+		if i > 0 && f.sharedFirst {
 			row = row[len(leading):]
 		}
 		for row != "" {
@@ -102,36 +80,64 @@ func (w *writer) write(first, n int) error {
 			w.args = append(w.args, driver.NamedValue{Ordinal: len(w.args) + 1, Value: v.Driver()})
 		}
 	}
-	sql, known := w.db.statements[w.form]
-	if !known {
-		if w.db.statements == nil || len(w.db.statements) > 1024 {
-			w.db.statements = map[form]string{}
-		}
-		sql = w.form.sql()
-		w.db.statements[w.form] = sql
-	}
-	return w.run(sql, w.args)
+	return w.tx.execBound(w.tx.db.statementFor(f), w.args)
 }
 
-func duplicate(err error) bool {
-	e, ok := errors.AsType[sqlite3.Error](err)
-	return ok && (e.ExtendedCode == sqlite3.ErrConstraintPrimaryKey || e.ExtendedCode == sqlite3.ErrConstraintRowID)
-}
-
-// blame finds the row of a failed statement whose key was taken, by writing one at
-// a time those that did not go in. The transaction is about to be rolled back anyway.
-func (w *writer) blame(c data.Change, first, n int, err error) error {
-	if w.form.bare {
-		kept, err := backend.First(w.Query("SELECT changes()"))
+// findDuplicate finds the row of a failed statement whose key was taken, by writing one
+// at a time those that did not go in. The transaction is about to be rolled back anyway.
+func (w *changeWriter) findDuplicate(first, n int, failure error) error {
+	if w.orFail {
+		kept, err := backend.Integer(w.tx.Query("SELECT changes()"))
 		if err != nil {
 			return err
 		}
-		first, n = first+int(kept[0].Int), 1
+		first += int(kept)
+		n = 1
 	}
 	for i := first; i < first+n; i++ {
-		if duplicate(w.write(i, 1)) {
-			return c.Duplicate(i)
+		if isDuplicateKey(w.write(i, 1)) {
+			return w.change.Duplicate(i)
 		}
 	}
-	return err
+	return failure
+}
+
+// form is what decides the text of a statement that writes rows.
+type form struct {
+	table  *data.Shape
+	op     data.Op
+	rows   int
+	orFail bool
+	// sharedFirst says that the rows have one value in their first column, as sorted rows
+	// mostly do, so that it is bound once.
+	sharedFirst bool
+}
+
+func (db *database) statementFor(f form) string {
+	sql, known := db.statements[f]
+	if known {
+		return sql
+	}
+	if db.statements == nil || len(db.statements) > 1024 {
+		db.statements = map[form]string{}
+	}
+	db.statements[f] = f.sql()
+	return db.statements[f]
+}
+
+func (f form) sql() string {
+	width := len(f.table.Columns)
+	if f.op == data.Delete {
+		width = f.table.Keys
+	}
+	first := "?"
+	if f.sharedFirst {
+		first = "?1"
+	}
+	tuple := "(" + first + strings.Repeat(",?", width-1) + ")"
+	sql := backend.WriteStatement(f.table, f.op, tuple+strings.Repeat(","+tuple, f.rows-1))
+	if f.orFail {
+		return strings.Replace(sql, "INSERT", "INSERT OR FAIL", 1)
+	}
+	return sql
 }

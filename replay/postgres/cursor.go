@@ -11,47 +11,62 @@ import (
 )
 
 // Stream reads through a declared cursor, so that other statements, and COPY, can
-// run between its fetches. They grow while rows are small.
+// run between its fetches.
 func (t *tx) Stream(sql string, args ...data.Value) data.Rows {
-	const firstRows, maxRows, maxBytes = 32, 4096, 2 << 20
 	return func(yield func([]data.Value, error) bool) {
-		var cursor string
-		err := t.with(func(*pgx.Conn) error {
-			t.cursors++
-			cursor = backend.OwnPrefix + strconv.Itoa(t.cursors)
-			return t.enqueue(queued{sql: "DECLARE " + cursor + " NO SCROLL CURSOR FOR " + sql, args: args})
-		})
+		cursor, err := t.declareCursor(sql, args)
 		if err != nil {
 			yield(nil, err)
 			return
 		}
 		defer t.Exec("CLOSE " + cursor) //nolint:errcheck // The transaction's end closes it too.
-		for n := firstRows; ; {
-			values, width, err := t.advance(cursor, n)
-			if !each(values, width, err, yield) || len(values) == 0 || len(values) < n*width {
+		for asked := firstFetchRows; ; {
+			page, err := t.fetchFrom(cursor, asked)
+			if err != nil {
+				yield(nil, err)
 				return
 			}
-			size := 0
-			for _, v := range values {
-				size += len(v.Text)
+			if !page.yieldAll(yield) || page.rows < asked {
+				return
 			}
-			if size < maxBytes/2 {
-				n = min(2*n, maxRows)
-			} else if size > maxBytes {
-				n = max(1, n/4)
-			}
+			asked = nextFetchRows(asked, data.TextBytes(page.values))
 		}
 	}
 }
 
-// advance fetches unprepared, since a FETCH's columns depend on its cursor.
-func (t *tx) advance(cursor string, n int) (values []data.Value, width int, err error) {
-	sql := fmt.Sprintf("FETCH %d FROM %s", n, cursor)
-	err = t.direct(sql, func(conn *pgx.Conn) (err error) {
-		const binary = 1
-		result := conn.PgConn().ExecParams(t.ctx, sql, nil, nil, nil, []int16{binary})
-		values, width, err = readRows(pgx.RowsFromResultReader(conn.TypeMap(), result), nil)
+const (
+	firstFetchRows = 32
+	maxFetchRows   = 4096
+	maxFetchBytes  = 2 << 20
+)
+
+// nextFetchRows lets fetches grow while their rows are small.
+func nextFetchRows(rows, bytes int) int {
+	switch {
+	case bytes < maxFetchBytes/2:
+		return min(2*rows, maxFetchRows)
+	case bytes > maxFetchBytes:
+		return max(1, rows/4)
+	}
+	return rows
+}
+
+func (t *tx) declareCursor(sql string, args []data.Value) (name string, err error) {
+	err = t.withConn(func(*pgx.Conn) error {
+		t.cursors++
+		name = backend.OwnPrefix + strconv.Itoa(t.cursors)
+		return t.enqueue(statement{sql: "DECLARE " + name + " NO SCROLL CURSOR FOR " + sql, args: args})
+	})
+	return name, err
+}
+
+// fetchFrom fetches unprepared, since the columns of a FETCH depend on its cursor.
+func (t *tx) fetchFrom(cursor string, rows int) (page result, err error) {
+	sql := fmt.Sprintf("FETCH %d FROM %s", rows, cursor)
+	err = t.afterQueue(sql, func(conn *pgx.Conn) (err error) {
+		reader := conn.PgConn().ExecParams(t.ctx, sql, nil, nil, nil, []int16{pgx.BinaryFormatCode})
+		page, err = readResult(pgx.RowsFromResultReader(conn.TypeMap(), reader), nil)
 		return err
 	})
-	return values, width, err
+	return page, err
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"regexp"
 	"strconv"
-	"strings"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -26,22 +25,24 @@ func (t *tx) Write(c data.Change) error {
 	if c.Op == data.Insert && c.Rows.Len() >= copyRows {
 		return t.copy(c)
 	}
-	var sql string
-	return t.with(func(conn *pgx.Conn) error {
+	return t.withConn(func(conn *pgx.Conn) error {
+		var sql string
 		for i := range c.Rows.Len() {
 			values := data.UnpackAll(c.Rows.Row(i))
 			if i == 0 {
 				sql = backend.WriteStatement(c.Table, c.Op, "("+new(backend.Args).Add(values...)+")")
 			}
-			q := queued{sql: sql, args: values}
+			s := statement{sql: sql, args: values}
 			if c.Op == data.Insert {
-				q.blame = func() error { return c.Duplicate(i) }
+				s.duplicate = func() error { return c.Duplicate(i) }
 			}
-			err := t.enqueue(q)
-			if err == nil && len(t.queue) >= maxQueue {
-				_, _, err = t.send(conn)
+			if err := t.enqueue(s); err != nil {
+				return err
 			}
-			if err != nil {
+			if len(t.queue) < maxQueue {
+				continue
+			}
+			if _, err := t.send(conn); err != nil {
 				return err
 			}
 		}
@@ -55,23 +56,27 @@ var copyLine = regexp.MustCompile(`(\d+)\D*$`)
 func (t *tx) copy(c data.Change) error {
 	sql := "COPY " + backend.Quote(c.Table.Name) + " (" + backend.List("", c.Table.Names()) + ") FROM STDIN (FORMAT binary)"
 	stream := encode(c)
-	return t.direct(sql, func(conn *pgx.Conn) error {
+	return t.afterQueue(sql, func(conn *pgx.Conn) error {
 		_, err := conn.PgConn().CopyFrom(t.ctx, bytes.NewReader(stream), sql)
-		if e, ok := errors.AsType[*pgconn.PgError](err); ok && takenKey(err) {
-			if found := copyLine.FindStringSubmatch(e.Where); found != nil {
-				if line, _ := strconv.Atoi(found[1]); line >= 1 && line <= c.Rows.Len() {
-					return c.Duplicate(line - 1)
-				}
-			}
+		if !isDuplicateKey(err) {
+			return err
+		}
+		if line := failedLine(err); line >= 1 && line <= c.Rows.Len() {
+			return c.Duplicate(line - 1)
 		}
 		return err
 	})
 }
 
-// takenKey reports a violation of a table's key, not of an application's own index.
-func takenKey(err error) bool {
-	e, ok := errors.AsType[*pgconn.PgError](err)
-	return ok && e.Code == "23505" && strings.HasPrefix(e.ConstraintName, backend.OwnPrefix)
+// failedLine returns the number of the row at which a COPY failed, or 0.
+func failedLine(err error) int {
+	e, _ := errors.AsType[*pgconn.PgError](err)
+	found := copyLine.FindStringSubmatch(e.Where)
+	if found == nil {
+		return 0
+	}
+	line, _ := strconv.Atoi(found[1])
+	return line
 }
 
 // encode renders rows in COPY's binary format.
@@ -82,7 +87,8 @@ func encode(c data.Change) []byte {
 		row := c.Rows.Row(i)
 		for j := range c.Table.Columns {
 			var v data.Value
-			switch v, row = data.Unpack(row); {
+			v, row = data.Unpack(row)
+			switch {
 			case v.Class == data.ClassNull:
 				out = append(out, 0xff, 0xff, 0xff, 0xff)
 			case c.Table.Columns[j].Type == data.TypeBool:

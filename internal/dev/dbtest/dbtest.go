@@ -6,7 +6,6 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
-	"log/slog"
 	"net/url"
 	"os"
 	"os/exec"
@@ -18,6 +17,7 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/refold/refold/internal/backend"
+	"github.com/refold/refold/internal/link"
 	"github.com/refold/refold/replay"
 	"github.com/refold/refold/replay/postgres"
 )
@@ -88,17 +88,9 @@ func (db DB) Open(schema replay.Schema, options ...replay.Options) *replay.Store
 // Hooked opens a store that shows each statement to before, which may fail it.
 func (db DB) Hooked(schema replay.Schema, options replay.Options, before func(sql string) error) *replay.Store {
 	db.t.Helper()
-	options.Logger = slog.New(hook{slog.DiscardHandler, before})
+	link.Put[backend.Hook](&options, before)
 	return db.Open(schema, options)
 }
-
-// hook is a log handler through which the engine takes a backend.Hook.
-type hook struct {
-	slog.Handler
-	before func(string) error
-}
-
-func (h hook) Hook() backend.Hook { return h.before }
 
 // Connect returns a plain connection, as another program would have.
 func (db DB) Connect() *sqlx.DB {

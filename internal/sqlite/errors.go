@@ -1,0 +1,50 @@
+//go:build cgo
+
+package sqlite
+
+import (
+	"database/sql"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/mattn/go-sqlite3"
+
+	"github.com/refold/refold/internal/backend"
+)
+
+var (
+	errBusy       = sqlite3.Error{Code: sqlite3.ErrBusy}
+	errRolledBack = errors.New("the transaction has ended, or an earlier error rolled it back")
+)
+
+func is(err error, code sqlite3.ErrNo) bool {
+	e, ok := errors.AsType[sqlite3.Error](err)
+	return ok && e.Code == code
+}
+
+func isDuplicateKey(err error) bool {
+	e, ok := errors.AsType[sqlite3.Error](err)
+	return ok && (e.ExtendedCode == sqlite3.ErrConstraintPrimaryKey || e.ExtendedCode == sqlite3.ErrConstraintRowID)
+}
+
+// translate gives a driver's error the meaning and the advice that callers need.
+func translate(err error) error {
+	switch {
+	case err == nil || errors.Unwrap(err) != nil || errors.Is(err, backend.ErrCorrupt):
+		return err // There is none, or it has been translated already.
+	case errors.Is(err, sql.ErrConnDone):
+		return backend.ErrEnded
+	case is(err, sqlite3.ErrNotADB):
+		return fmt.Errorf("%w: the file is not a SQLite database; check the path", backend.ErrNotFound)
+	case is(err, sqlite3.ErrCorrupt):
+		return fmt.Errorf("%w: %w", backend.ErrCorrupt, err)
+	case is(err, sqlite3.ErrError) && strings.HasPrefix(err.Error(), "no such table"):
+		return fmt.Errorf("%w; if it is a projection's, list that in Schema.Projections", err)
+	case is(err, sqlite3.ErrFull):
+		return fmt.Errorf("%w; nothing was changed, so make room and try again", err)
+	case is(err, sqlite3.ErrCantOpen), is(err, sqlite3.ErrReadonly):
+		return fmt.Errorf("%w; check the permissions of the file and of its folder", err)
+	}
+	return err
+}

@@ -1,0 +1,144 @@
+//go:build cgo
+
+package sqlite
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/jmoiron/sqlx"
+	"github.com/mattn/go-sqlite3"
+
+	"github.com/refold/refold/internal/backend"
+)
+
+// A second thread sorts for CREATE INDEX. A checkpoint every 4,096 pages, not 1,000,
+// falls on fewer than one append in a hundred.
+const writerPragmas = "PRAGMA threads = 1; PRAGMA wal_autocheckpoint = 4096; " + tempInMemory
+
+// A statement of many rows journals each page that it touches, which in a file nearly
+// doubles what an import writes. But DROP TABLE and CREATE INDEX need temporary room
+// in proportion to their table, so theirs is on disk.
+const (
+	tempInMemory = "PRAGMA temp_store = MEMORY"
+	tempOnDisk   = "PRAGMA temp_store = FILE"
+)
+
+// Open opens a SQLite file. It is a backend.Driver.
+func Open(ctx context.Context, config backend.Config) (backend.DB, error) {
+	path, err := resolvePath(config)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", config.Target, err)
+	}
+	db := &database{config: config, path: path, writerTurn: make(chan struct{}, 1)}
+	db.readers = newPool(path, "mode=ro&_cache_size=-2048", "")
+	if config.ReadOnly {
+		err = db.openToRead(ctx)
+	} else {
+		err = db.openToWrite(ctx)
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("%s: %w", config.Target, err), db.Close())
+	}
+	return db, nil
+}
+
+// resolvePath returns the file's absolute path, with no links in it.
+func resolvePath(config backend.Config) (string, error) {
+	if config.Target == "" || config.Target == ":memory:" {
+		return "", errors.New("a store needs a file, which its connections share; give a path")
+	}
+	path, err := filepath.Abs(config.Target)
+	if err != nil {
+		return "", err
+	}
+	info, err := os.Stat(path)
+	missing := errors.Is(err, fs.ErrNotExist)
+	switch {
+	case missing && !config.Create:
+		return "", fmt.Errorf("%w: the file does not exist; check the path", backend.ErrNotFound)
+	case missing:
+		folder, err := filepath.EvalSymlinks(filepath.Dir(path))
+		if err != nil {
+			return "", fmt.Errorf("%w: its folder does not exist; create that, or check the path", backend.ErrNotFound)
+		}
+		return filepath.Join(folder, filepath.Base(path)), nil
+	case err != nil:
+		return "", err
+	case info.IsDir():
+		return "", fmt.Errorf("%w: that is a folder; give the path of a database file", backend.ErrNotFound)
+	case info.Size() == 0 && !config.Create:
+		return "", fmt.Errorf("%w: the file is empty; check the path", backend.ErrNotFound)
+	}
+	return filepath.EvalSymlinks(path)
+}
+
+func (db *database) openToWrite(ctx context.Context) error {
+	mode, synchronous := "rw", "FULL"
+	if db.config.Create {
+		mode = "rwc"
+	}
+	if db.config.Relaxed {
+		synchronous = "NORMAL"
+	}
+	options := fmt.Sprintf("mode=%s&_synchronous=%s&_foreign_keys=1&_cache_size=-16384", mode, synchronous)
+	db.writer = newPool(db.path, options, writerPragmas)
+	return db.probe(ctx, db.writer)
+}
+
+func (db *database) openToRead(ctx context.Context) error {
+	err := db.probe(ctx, db.readers)
+	if !is(err, sqlite3.ErrCantOpen) && !is(err, sqlite3.ErrReadonly) {
+		return err
+	}
+	// The file is in WAL mode, in a folder where its -shm file cannot be made. Neither
+	// way of reading such a file takes locks, which suits a backup.
+	options := "mode=ro&immutable=1"
+	if _, err := os.Stat(db.path + "-wal"); err == nil {
+		options = "mode=ro&vfs=unix-none&_locking=EXCLUSIVE" // Being immutable would ignore the WAL.
+	}
+	_ = db.readers.Close()
+	db.readers = newPool(db.path, options, "")
+	return db.probe(ctx, db.readers)
+}
+
+// probe checks that the file can be read as a database.
+func (db *database) probe(ctx context.Context, pool *sqlx.DB) error {
+	return db.retry(ctx, func() error {
+		_, err := pool.ExecContext(ctx, "SELECT 1 FROM sqlite_schema LIMIT 0")
+		return err
+	})
+}
+
+// newPool opens connections as they are needed, and runs setup on each. The driver
+// keeps each one's prepared statements, by their text. Its busy timeout is short
+// because a context cannot cut one short: retry does the waiting.
+func newPool(path, options, setup string) *sqlx.DB {
+	dsn := url.URL{
+		Scheme:   "file",
+		Path:     "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"),
+		RawQuery: options + "&_mutex=no&_busy_timeout=1&_stmt_cache_size=256",
+	}
+	pool := sql.OpenDB(connector{dsn: dsn.String(), setup: setup})
+	pool.SetMaxIdleConns(8)
+	return sqlx.NewDb(pool, "sqlite3")
+}
+
+type connector struct{ dsn, setup string }
+
+func (c connector) Driver() driver.Driver {
+	return &sqlite3.SQLiteDriver{ConnectHook: func(conn *sqlite3.SQLiteConn) error {
+		_, err := conn.Exec(c.setup, nil)
+		return err
+	}}
+}
+
+func (c connector) Connect(context.Context) (driver.Conn, error) { return c.Driver().Open(c.dsn) }

@@ -1,0 +1,60 @@
+package postgres
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/refold/refold/internal/backend"
+)
+
+// The SQLSTATE codes that this package tells apart.
+const (
+	noSuchDatabase        = "3D000"
+	lockNotAvailable      = "55P03"
+	deadlockDetected      = "40P01"
+	noSuchTable           = "42P01"
+	noSuchColumn          = "42703"
+	noSuchStatement       = "26000"
+	duplicateStatement    = "42P05"
+	uniqueViolation       = "23505"
+	insufficientPrivilege = "42501"
+	dataCorrupted         = "XX001"
+	indexCorrupted        = "XX002"
+
+	// These are classes of codes.
+	invalidAuthorisation = "28"
+	syntaxOrAccess       = "42"
+	dependentObjects     = "2B"
+)
+
+// code returns an error's SQLSTATE, or "" if it did not come from the server.
+func code(err error) string {
+	if e, ok := errors.AsType[*pgconn.PgError](err); ok {
+		return e.Code
+	}
+	return ""
+}
+
+// translate gives a statement's error the meaning and the advice that callers need.
+func (db *database) translate(err error) error {
+	switch code(err) {
+	case lockNotAvailable, deadlockDetected:
+		return backend.Locked(db.config.Timeout)
+	case noSuchTable, noSuchColumn:
+		return fmt.Errorf("%w: %w; run rebuild-projections --if-stale", backend.ErrOutdated, err)
+	case noSuchStatement, duplicateStatement:
+		return fmt.Errorf("%w; behind a transaction pooler, add default_query_exec_mode=exec to the URL", err)
+	case dataCorrupted, indexCorrupted:
+		return fmt.Errorf("%w: %w", backend.ErrCorrupt, err)
+	}
+	return err
+}
+
+// isDuplicateKey reports a violation of a table's key, not of an application's own index.
+func isDuplicateKey(err error) bool {
+	e, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && e.Code == uniqueViolation && strings.HasPrefix(e.ConstraintName, backend.OwnPrefix)
+}

@@ -1,0 +1,156 @@
+package postgres
+
+import (
+	"cmp"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/refold/refold/internal/data"
+)
+
+// statement waits in a transaction's queue.
+type statement struct {
+	sql       string
+	args      []data.Value
+	duplicate func() error // describes a duplicate key, if the statement inserts a row
+}
+
+func (t *tx) Exec(sql string, args ...data.Value) error {
+	return t.withConn(func(*pgx.Conn) error { return t.enqueue(statement{sql: sql, args: args}) })
+}
+
+func (t *tx) Query(sql string, args ...data.Value) data.Rows {
+	return func(yield func([]data.Value, error) bool) {
+		rows, err := t.fetch(statement{sql: sql, args: args})
+		if err != nil {
+			yield(nil, err)
+			return
+		}
+		rows.yieldAll(yield)
+	}
+}
+
+// script runs statements at once, and unprepared. A batch prepares all of its
+// statements first, so it cannot hold DDL that a later one depends on.
+func (t *tx) script(sql string) error {
+	return t.afterQueue(sql, func(conn *pgx.Conn) error {
+		_, err := conn.PgConn().Exec(t.ctx, sql).ReadAll()
+		return err
+	})
+}
+
+// afterQueue sends the queue, and then has run send sql in its own way.
+func (t *tx) afterQueue(sql string, run func(*pgx.Conn) error) error {
+	return t.withConn(func(conn *pgx.Conn) error {
+		if _, err := t.send(conn); err != nil {
+			return err
+		}
+		if err := t.db.config.Announce(sql); err != nil {
+			return err
+		}
+		return run(conn)
+	})
+}
+
+// fetch sends the queue with these statements at its end, and returns the last one's rows.
+func (t *tx) fetch(statements ...statement) (result, error) {
+	var last result
+	err := t.withConn(func(conn *pgx.Conn) (err error) {
+		if err := t.enqueue(statements...); err != nil {
+			return err
+		}
+		last, err = t.send(conn)
+		return err
+	})
+	return last, err
+}
+
+func (t *tx) enqueue(statements ...statement) error {
+	for _, s := range statements {
+		if err := t.db.config.Announce(s.sql); err != nil {
+			return err
+		}
+	}
+	t.queue = append(t.queue, statements...)
+	return nil
+}
+
+// send runs the queue in one round trip, and returns the rows of its last statement.
+func (t *tx) send(conn *pgx.Conn) (last result, err error) {
+	queue := t.queue
+	t.queue = nil
+	if len(queue) == 0 {
+		return result{}, nil
+	}
+	var batch pgx.Batch
+	for _, s := range queue {
+		batch.Queue(s.sql, arguments(s.args)...)
+	}
+	results := conn.SendBatch(t.ctx, &batch)
+	defer func() { err = cmp.Or(err, results.Close()) }()
+	for _, s := range queue {
+		last, err = readResult(results.Query())
+		if isDuplicateKey(err) && s.duplicate != nil {
+			return result{}, s.duplicate()
+		}
+		if err != nil {
+			return result{}, err
+		}
+	}
+	return last, nil
+}
+
+// arguments sends numbers as text, which the server converts to each parameter's type.
+func arguments(values []data.Value) []any {
+	args := make([]any, len(values))
+	for i, v := range values {
+		if v.Class == data.ClassInt || v.Class == data.ClassReal {
+			args[i] = v.String()
+		} else {
+			args[i] = v.Driver()
+		}
+	}
+	return args
+}
+
+// result is the rows of a statement, end to end.
+type result struct {
+	values []data.Value
+	rows   int
+}
+
+func readResult(rows pgx.Rows, err error) (result, error) {
+	if err != nil {
+		return result{}, err
+	}
+	defer rows.Close()
+	var r result
+	for rows.Next() {
+		row, err := rows.Values()
+		if err != nil {
+			return result{}, err
+		}
+		for _, x := range row {
+			switch n := x.(type) {
+			case int32:
+				x = int64(n)
+			case int16:
+				x = int64(n)
+			}
+			r.values = append(r.values, data.FromDriver(x))
+		}
+		r.rows++
+	}
+	return r, rows.Err()
+}
+
+// yieldAll yields each row, and reports whether the reader wants more.
+func (r result) yieldAll(yield func([]data.Value, error) bool) bool {
+	for i := range r.rows {
+		width := len(r.values) / r.rows
+		if !yield(r.values[i*width:(i+1)*width], nil) {
+			return false
+		}
+	}
+	return true
+}
