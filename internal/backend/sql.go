@@ -42,6 +42,23 @@ func (a *Args) Add(values ...data.Value) string {
 	return string(marks)
 }
 
+// In renders the condition that an expression is one of some values.
+func (a *Args) In(expression string, values []data.Value) string {
+	if len(values) == 0 {
+		return "FALSE"
+	}
+	return expression + " IN (" + a.Add(values...) + ")"
+}
+
+// Ints converts integers to values.
+func Ints(ints []int64) []data.Value {
+	values := make([]data.Value, len(ints))
+	for i, n := range ints {
+		values[i] = data.Int(n)
+	}
+	return values
+}
+
 // Texts converts strings to values.
 func Texts(texts []string) []data.Value {
 	values := make([]data.Value, len(texts))

@@ -1,0 +1,101 @@
+// Package table is a table as the untyped core knows it: a shape, and a codec between
+// its packed rows and whatever form its author's code gives them.
+package table
+
+import (
+	"iter"
+	"reflect"
+	"strconv"
+
+	"github.com/refold/refold/internal/backend"
+	"github.com/refold/refold/internal/data"
+)
+
+// Table is a declared table. It is identified by its address, and never altered.
+type Table struct {
+	Shape *data.Shape
+	Codec Codec
+	// selectByPrefix holds the SELECT for each number of leading key columns.
+	selectByPrefix []string
+}
+
+// Codec moves rows between their packed form and their author's. A row passed as any
+// is in the author's form: for a Go table, a pointer to its struct.
+type Codec interface {
+	// Pack checks and normalises a row, and appends it to dst. Its key is the
+	// first keyLen bytes appended.
+	Pack(dst []byte, row any) (packed []byte, keyLen int, err error)
+	Unpack(row any, packed string) error
+	// Decode sets a row's columns, from first on, to values.
+	Decode(row any, first int, values []data.Value) error
+	// Check reports whether values, one for each column, would decode.
+	Check(values []data.Value) error
+	// Mutable reports whether a row refers to memory that can be altered.
+	Mutable() bool
+	// Detach makes a row share no mutable memory with the one it was copied from.
+	Detach(row any)
+}
+
+// Typed is a table that was declared as a Go struct, with what its typed handles need.
+type Typed struct {
+	Table *Table
+	// PackKey packs a pointer to the table's key type.
+	PackKey KeyPacker
+	// PlanPrefix plans a type that stands for the first n key columns.
+	PlanPrefix func(reflect.Type) (pack KeyPacker, n int, err error)
+}
+
+// KeyPacker appends to dst the key columns that a pointer's value stands for.
+type KeyPacker func(dst []byte, key any) ([]byte, error)
+
+// New declares a table.
+func New(shape *data.Shape, codec Codec) *Table {
+	t := &Table{Shape: shape, Codec: codec}
+	var conditions []string
+	for i, key := range shape.KeyNames() {
+		conditions = append(conditions, "t."+backend.Quote(key)+" = $"+strconv.Itoa(i+1))
+		// With an ORDER BY, SQLite would compile the statement again for each new argument.
+		t.selectByPrefix = append(t.selectByPrefix, t.Select(conditions))
+	}
+	return t
+}
+
+// Select renders a SELECT of every column, from the table under the alias t.
+func (t *Table) Select(conditions []string) string {
+	return "SELECT " + backend.List("t.", t.Shape.Names()) + " FROM " + backend.Quote(t.Shape.Name) + " t" + backend.Where(conditions)
+}
+
+// Stored reads the packed rows whose keys start with a packed prefix, in any order.
+func (t *Table) Stored(q backend.Querier, prefix string) iter.Seq2[string, error] {
+	return func(yield func(string, error) bool) {
+		values := data.UnpackAll(prefix)
+		scratch := make([]byte, 0, 128)
+		for row, err := range q.Query(t.selectByPrefix[len(values)-1], values...) {
+			if !yield(string(data.PackAll(scratch, row)), err) {
+				return
+			}
+		}
+	}
+}
+
+// Reader is a transaction as reads of tables and of history see it.
+type Reader interface {
+	// Buffer returns the table's rows in memory, or nil if the transaction keeps none.
+	Buffer(*Table) Buffer
+	// Flush writes what is buffered, so that SQL sees it. It fails if one of the
+	// tables that are about to be read cannot be trusted.
+	Flush(tables ...string) (backend.Querier, error)
+}
+
+// Buffer answers reads of a table in a write transaction, without a flush.
+type Buffer interface {
+	// Get returns the packed row with a packed key, or "".
+	Get(key []byte) (string, error)
+}
+
+// Lister is a Buffer that can also list rows.
+type Lister interface {
+	Buffer
+	// List returns in key order the rows whose first n columns are prefix.
+	List(prefix string, n int) ([]string, error)
+}
