@@ -64,6 +64,23 @@ func Bool(b bool) Value {
 	return Int(0)
 }
 
+// The years that RFC 3339 can write, in seconds since 1970.
+const firstSecond, lastSecond = -62167219200, 253402300799
+
+// Time returns a time as microseconds since 1970, or refuses one that text could not hold.
+func Time(t time.Time) (Value, error) {
+	if s := t.Unix(); s < firstSecond || s > lastSecond {
+		return Value{}, fmt.Errorf("the year %d is outside 0 to 9999", t.UTC().Year())
+	}
+	return Int(t.UnixMicro()), nil
+}
+
+// Time returns the time that v holds, in UTC, and whether it holds one.
+func (v Value) Time() (time.Time, bool) {
+	valid := v.Class == ClassInt && v.Int >= firstSecond*1e6 && v.Int/1e6 <= lastSecond
+	return time.UnixMicro(v.Int).UTC(), valid
+}
+
 // Float returns the number that a real Value holds.
 func (v Value) Float() float64 { return math.Float64frombits(uint64(v.Int)) }
 

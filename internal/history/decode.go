@@ -1,0 +1,81 @@
+package history
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/refold/refold/internal/data"
+)
+
+var (
+	errMissingRow       = errors.New("its kind requires a row here, and there is none")
+	errRepeatedPosition = errors.New("the log, or one of its side tables, has two rows at this position")
+)
+
+// decodeAll decodes each row of the statement's result into one record, and calls
+// visit after each. Every read of history goes through it.
+func (s *statement) decodeAll(rows data.Rows, into *Current, visit func(row []data.Value) error) error {
+	into.Header.Seq = Start
+	for row, err := range rows {
+		if err != nil {
+			return err
+		}
+		kind, err := s.decodeHeader(row, into)
+		if err != nil {
+			return err
+		}
+		if err := s.decodeCapabilities(row, kind, into); err != nil {
+			return err
+		}
+		if err := visit(row); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *statement) decodeHeader(row []data.Value, into *Current) (*placedKind, error) {
+	columns := &s.layout.Header
+	header := Header{Seq: row[seqColumn].Int, Kind: row[kindColumn].Text}
+	kind := s.layout.kinds[header.Kind]
+	switch {
+	case row[seqColumn].Class != data.ClassInt:
+		return nil, s.layout.blameHeader(header, columns.Position, fmt.Errorf("found %s where a position belongs", row[seqColumn].Describe()))
+	case header.Seq == into.Header.Seq:
+		return nil, s.layout.blameHeader(header, columns.Position, errRepeatedPosition)
+	case kind == nil:
+		return nil, s.layout.blameHeader(header, columns.Kind, s.history.refuseKind())
+	}
+	if columns.Time != "" {
+		at, err := columns.TimeFormat.parse(row[timeColumn])
+		if err != nil {
+			return nil, s.layout.blameHeader(header, columns.Time, err)
+		}
+		header.At = at
+	}
+	into.Header = header
+	into.Kind = kind.index
+	return kind, nil
+}
+
+func (s *statement) decodeCapabilities(row []data.Value, kind *placedKind, into *Current) error {
+	clear(into.Present)
+	for i, slot := range kind.slots {
+		selected := s.selections[slot]
+		if !selected.wanted {
+			continue
+		}
+		use := &kind.declared.Uses[i]
+		if !selected.presentIn(row) {
+			if use.Optional {
+				continue
+			}
+			return s.layout.blameCapability(into.Header, slot, errMissingRow)
+		}
+		if err := use.Capability.Table.Codec.Decode(into.Slots[slot].Whole, 1, row[selected.first:selected.end]); err != nil {
+			return s.layout.blameCapability(into.Header, slot, err)
+		}
+		into.Present[slot] = true
+	}
+	return nil
+}

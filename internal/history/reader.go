@@ -1,0 +1,167 @@
+package history
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/refold/refold/internal/backend"
+	"github.com/refold/refold/internal/data"
+	"github.com/refold/refold/internal/pipeline"
+)
+
+// Reader is a history as one transaction sees it.
+type Reader struct {
+	History History
+	Stored  *Stored
+	DB      backend.Querier
+}
+
+// Span picks the records of a replay, and what to decode of them.
+type Span struct {
+	After, Through int64
+	// Kinds and Capabilities say which of the Layout's are wanted. Nil wants all.
+	Kinds, Capabilities []bool
+	// ReadAhead steps the cursor on a goroutine of its own. That pays unless the
+	// visitor needs the same connection.
+	ReadAhead bool
+}
+
+// Scan decodes each record of a span into current, and calls visit after each.
+func (r Reader) Scan(span Span, current *Current, visit func() error) error {
+	s := r.newStatement()
+	s.selectCapabilities(span.Capabilities)
+	s.keepSeqs(span.After, span.Through)
+	s.keepKinds(span.Kinds)
+	rows := r.DB.Stream(s.sql(), s.args...)
+	if span.ReadAhead {
+		rows = pipeline.ReadAhead(rows)
+	}
+	return s.decodeAll(rows, current, func([]data.Value) error { return visit() })
+}
+
+// Count returns how many records a span holds.
+func (r Reader) Count(span Span) (int64, error) {
+	s := r.newStatement()
+	s.keepSeqs(span.After, span.Through)
+	s.keepKinds(span.Kinds)
+	return backend.Integer(r.DB.Stream("SELECT count(*)"+s.from(), s.args...))
+}
+
+// HeadQuery renders the SELECT of the latest seq, which is NULL in an empty history.
+func (l *Layout) HeadQuery() string {
+	return "SELECT max(h." + backend.Quote(l.Header.Position) + ") FROM " + backend.Quote(l.Header.Name) + " h"
+}
+
+// Has reports whether there is a record at seq, skipped or not.
+func (r Reader) Has(seq int64) (bool, error) {
+	return r.hasHeaderWith(r.History.Layout().Header.Position, data.Int(seq))
+}
+
+// HasKind reports whether there is a record of a kind.
+func (r Reader) HasKind(kind string) (bool, error) {
+	return r.hasHeaderWith(r.History.Layout().Header.Kind, data.Text(kind))
+}
+
+func (r Reader) hasHeaderWith(column string, value data.Value) (bool, error) {
+	header := backend.Quote(r.History.Layout().Header.Name)
+	row, err := backend.First(r.DB.Query("SELECT 1 FROM "+header+" h WHERE h."+backend.Quote(column)+" = $1 LIMIT 1", value))
+	return row != nil, err
+}
+
+// Fingerprint tells the record at seq, as far as these capabilities go, from any other
+// that could take its place. It is empty where none can.
+func (r Reader) Fingerprint(inputs []*Capability, seq int64) (string, error) {
+	return r.History.fingerprint(r, inputs, seq)
+}
+
+// LastBy returns the seq to stop at, at most through, so as to stop before the
+// first record that is later than t. Another program's kinds count too.
+func (r Reader) LastBy(t time.Time, through int64) (int64, error) {
+	layout := r.History.Layout()
+	if layout.Header.Time == "" {
+		return 0, errors.New("the log declares no time column; stop at a seq instead")
+	}
+	r.Stored = &Stored{Tables: r.Stored.Tables, Skipped: r.Stored.Skipped}
+	s := r.newStatement()
+	s.keepSeqs(Start, through)
+	s.keepKinds(nil)
+	for row, err := range r.DB.Stream(s.sql(), s.args...) {
+		if err != nil {
+			return 0, err
+		}
+		header := Header{Seq: row[seqColumn].Int, Kind: row[kindColumn].Text}
+		at, err := layout.Header.TimeFormat.parse(row[timeColumn])
+		if err != nil {
+			return 0, layout.blameHeader(header, layout.Header.Time, err)
+		}
+		if at.After(t) {
+			return header.Seq - 1, nil
+		}
+	}
+	return through, nil
+}
+
+// Stray is a capability row that belongs to no record, or to one whose kind
+// does not carry that capability.
+type Stray struct {
+	Table string
+	Seq   int64
+	Kind  string // empty if there is no such record
+}
+
+// Strays lists up to limit strays of each capability table of an own history. carriers
+// gives, for each table, the catalogued kinds that carry it.
+func (r Reader) Strays(carriers map[string][]string, limit int) ([]Stray, error) {
+	header := backend.Quote(r.History.Layout().Header.Name)
+	var strays []Stray
+	for _, table := range slices.Sorted(maps.Keys(carriers)) {
+		var args backend.Args
+		sql := "SELECT c.seq, h.kind FROM " + backend.Quote(table) + " c LEFT JOIN " + header + " h ON h.seq = c.seq" +
+			" WHERE coalesce(h.kind, '') NOT IN (" + args.Add(backend.Texts(carriers[table])...) + ")" +
+			" ORDER BY c.seq LIMIT " + strconv.Itoa(limit+len(r.Stored.Skipped))
+		most := len(strays) + limit
+		for row, err := range r.DB.Stream(sql, args...) {
+			if err != nil {
+				return nil, err
+			}
+			if len(strays) < most && !slices.Contains(r.Stored.Skipped, row[0].Int) {
+				strays = append(strays, Stray{Table: table, Seq: row[0].Int, Kind: row[1].Text})
+			}
+		}
+	}
+	return strays, nil
+}
+
+// CopyTo copies history's tables, up to a seq, into an empty database.
+func (r Reader) CopyTo(to backend.Tx, through int64) error { return r.History.copyTo(r, to, through) }
+
+// copyRows copies a table whose first column is the seq.
+func (r Reader) copyRows(to backend.Tx, shape *data.Shape, through int64) error {
+	var columns []string
+	for _, name := range shape.Names() {
+		columns = append(columns, r.History.selectColumn(r.Stored.Tables[shape.Name], "t", name))
+	}
+	seq := "t." + backend.Quote(shape.Columns[0].Name)
+	sql := "SELECT " + strings.Join(columns, ", ") + " FROM " + backend.Quote(shape.Name) + " t WHERE " + seq + " <= $1 ORDER BY " + seq
+
+	var rows data.Batch
+	var packed []byte
+	for row, err := range pipeline.ReadAhead(r.DB.Stream(sql, data.Int(through))) {
+		if err != nil {
+			return err
+		}
+		packed = data.PackAll(packed[:0], row)
+		rows.Add(packed, 0, data.Origin{Seq: row[0].Int})
+		if rows.Size() < maxBufferedBytes {
+			continue
+		}
+		if err := to.Write(data.Change{Table: shape, Rows: rows.TakeAndRefill()}); err != nil {
+			return err
+		}
+	}
+	return to.Write(data.Change{Table: shape, Rows: &rows})
+}

@@ -1,0 +1,86 @@
+package history
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/refold/refold/internal/data"
+)
+
+// Start is the position before every record.
+const Start = math.MinInt64
+
+// Header is what every record has.
+type Header struct {
+	Seq  int64
+	Kind string
+	At   time.Time
+}
+
+// Record is a record that its holder owns: one to append, or one that a query returned.
+type Record struct {
+	Header Header
+	Parts  []Part
+}
+
+// Part is one capability's share of a Record. The zero Part is nothing.
+type Part struct {
+	Capability *Capability
+	Slot       Slot
+}
+
+// Current is the one record in flight through a pass. Reading or appending the next
+// record overwrites it, so a replay allocates nothing for each.
+type Current struct {
+	Header Header
+	Kind   uint16 // its place among the Layout's kinds
+	// Slots and Present have an entry for each of the Layout's capabilities.
+	Slots   []Slot
+	Present []bool
+}
+
+// Origin names the record as the writer of a row.
+func (c *Current) Origin() data.Origin { return data.Origin{Seq: c.Header.Seq, Kind: c.Kind} }
+
+// RecordError reports a record that could not be read, stored or folded. Callers see
+// it as a capability.RecordError, which has the same fields.
+type RecordError struct {
+	Seq        int64
+	Kind       string
+	Projection string
+	Table      string
+	Column     string
+	Err        error
+}
+
+// Blame makes a RecordError, which takes its table and column from a data.ValueError.
+func Blame(record Header, err error) *RecordError {
+	e := &RecordError{Seq: record.Seq, Kind: record.Kind, Err: err}
+	if bad, ok := errors.AsType[*data.ValueError](err); ok {
+		e.Table, e.Column, e.Err = bad.Table, bad.Column, bad.Err
+	}
+	return e
+}
+
+func (e *RecordError) Error() string {
+	var b strings.Builder
+	fmt.Fprintf(&b, "record %d", e.Seq)
+	if e.Kind != "" {
+		fmt.Fprintf(&b, " (%s)", e.Kind)
+	}
+	if e.Projection != "" {
+		b.WriteString(", projection " + e.Projection)
+	}
+	if e.Table != "" {
+		b.WriteString(", table " + e.Table)
+	}
+	if e.Column != "" {
+		b.WriteString(", column " + e.Column)
+	}
+	return b.String() + ": " + e.Err.Error()
+}
+
+func (e *RecordError) Unwrap() error { return e.Err }

@@ -1,0 +1,79 @@
+package history
+
+import (
+	"bytes"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/refold/refold/internal/data"
+)
+
+// TimeFormat says how a header stores times. Its values are those of
+// capability.TimeFormat, and are part of a stamp.
+type TimeFormat int
+
+// The time formats.
+const (
+	UnixSeconds TimeFormat = iota + 1
+	UnixMillis
+	UnixMicros
+	UnixNanos
+	TimeText
+)
+
+var timeFormats = [...]struct {
+	name   string
+	micros float64 // in one of its units
+}{
+	UnixSeconds: {"seconds since 1970", 1e6},
+	UnixMillis:  {"milliseconds since 1970", 1e3},
+	UnixMicros:  {"microseconds since 1970", 1},
+	UnixNanos:   {"nanoseconds since 1970", 1e-3},
+	TimeText:    {name: "RFC 3339 text"},
+}
+
+func (f TimeFormat) valid() bool { return f >= UnixSeconds && f <= TimeText }
+
+// parse returns a stored time in UTC, to the microsecond.
+func (f TimeFormat) parse(v data.Value) (time.Time, error) {
+	read := f.parseNumber
+	if f == TimeText {
+		read = parseText
+	}
+	t, ok := read(v)
+	if !ok {
+		return time.Time{}, fmt.Errorf("found %s where a time in %s belongs", v.Describe(), timeFormats[f].name)
+	}
+	return t, nil
+}
+
+func (f TimeFormat) parseNumber(v data.Value) (time.Time, bool) {
+	const year10000 = 253402300800e6
+	micros := timeFormats[f].micros
+	switch {
+	case v.Class == data.ClassInt && f == UnixNanos:
+		return time.Unix(0, v.Int).UTC().Truncate(time.Microsecond), true
+	case v.Class == data.ClassInt && math.Abs(float64(v.Int)*micros) <= year10000:
+		return time.UnixMicro(v.Int * int64(micros)).UTC(), true
+	case v.Class == data.ClassReal && math.Abs(v.Float()*micros) <= year10000:
+		return time.UnixMicro(int64(math.Round(v.Float() * micros))).UTC(), true
+	}
+	return time.Time{}, false
+}
+
+func parseText(v data.Value) (time.Time, bool) {
+	if v.Class != data.ClassText || len(v.Text) < len(time.DateTime) {
+		return time.Time{}, false
+	}
+	text := append(make([]byte, 0, 40), v.Text...)
+	if text[len(time.DateOnly)] == ' ' {
+		text[len(time.DateOnly)] = 'T'
+	}
+	if !bytes.ContainsAny(text[len(time.DateTime):], "Z+-") {
+		text = append(text, 'Z')
+	}
+	var t time.Time
+	err := t.UnmarshalText(text)
+	return t.UTC().Truncate(time.Microsecond), err == nil
+}
