@@ -1,0 +1,115 @@
+package fold
+
+import (
+	"iter"
+
+	"github.com/refold/refold/internal/data"
+	"github.com/refold/refold/internal/history"
+	"github.com/refold/refold/internal/table"
+)
+
+// Overlay is a table's rows in memory, lying over the pass's ground.
+type Overlay interface {
+	table.Buffer
+	// drainIfFull makes room, if the overlay needs it, by sending rows to the sink.
+	drainIfFull(data.Sink) error
+	// drain sends all that the sink does not have yet.
+	drain(data.Sink) error
+}
+
+// State is the overlay of a table that handlers read and update. Rows and keys are packed.
+type State interface {
+	Overlay
+	table.Lister
+	// Put inserts or replaces a row, whose first keyLen bytes are its key.
+	Put(row []byte, keyLen int)
+	Delete(key []byte)
+}
+
+// Ground is what a pass's overlays lie over: [Live] tables, or [Nothing].
+type Ground interface {
+	newState(buffer) State
+	// stored returns the rows under an overlay whose keys start with a prefix.
+	stored(t *table.Table, prefix string) iter.Seq2[string, error]
+	// startedEmpty reports whether the tables hold only what this pass has drained.
+	startedEmpty() bool
+	// allowsReadAhead reports whether handlers leave the connection to the cursor.
+	allowsReadAhead() bool
+}
+
+// Nothing is the ground of a pass that starts from the first record. Its state is
+// carried in memory.
+type Nothing struct {
+	// ReportRemovals drains each key that is deleted, even one that the sink never had,
+	// so that a comparison can name the record that removed it.
+	ReportRemovals bool
+}
+
+func (n Nothing) newState(b buffer) State {
+	return &carried{buffer: b, reportRemovals: n.ReportRemovals}
+}
+
+func (Nothing) stored(*table.Table, string) iter.Seq2[string, error] {
+	return func(func(string, error) bool) {}
+}
+
+func (Nothing) startedEmpty() bool    { return true }
+func (Nothing) allowsReadAhead() bool { return true }
+
+// Live is the ground of a pass that goes on from the stored rows. Its state is a cache
+// of them.
+type Live struct{ Tables Tables }
+
+// Tables reads the stored rows, in the transaction that a pass is working in.
+type Tables interface {
+	// Stored returns the packed rows whose keys start with a packed prefix, in any order.
+	Stored(t *table.Table, prefix string) iter.Seq2[string, error]
+	// StartedEmpty reports whether every table was empty when the transaction began.
+	StartedEmpty() bool
+}
+
+func (l Live) newState(b buffer) State { return &cached{buffer: b, ground: l} }
+
+func (l Live) stored(t *table.Table, prefix string) iter.Seq2[string, error] {
+	return l.Tables.Stored(t, prefix)
+}
+
+func (l Live) startedEmpty() bool  { return l.Tables.StartedEmpty() }
+func (Live) allowsReadAhead() bool { return false }
+
+// storedRow returns the row under an overlay that has a key, or "".
+func storedRow(ground Ground, t *table.Table, key string) (string, error) {
+	for row, err := range ground.stored(t, key) {
+		return row, err
+	}
+	return "", nil
+}
+
+const (
+	// maxBufferBytes bounds what one table holds between drains.
+	maxBufferBytes = 4 << 20
+	// Rows that arrive in key order gain nothing by waiting.
+	maxSortedRows = 8192
+)
+
+// buffer is what every overlay knows of its table and its pass.
+type buffer struct {
+	table   *table.Table
+	record  *history.Current
+	maxRows int
+	// wantsDrain is the pass's. Setting it has the pass drain full overlays once the
+	// record is done.
+	wantsDrain *bool
+}
+
+func (b *buffer) isFull(rows *data.Batch) bool {
+	return rows.Len() >= b.maxRows || rows.Size() >= maxBufferBytes || rows.Sorted() && rows.Len() >= maxSortedRows
+}
+
+// send gives the sink a batch, unless it is empty.
+func (b *buffer) send(sink data.Sink, op data.Op, rows *data.Batch) error {
+	if rows.Len() == 0 {
+		return nil
+	}
+	return sink(data.Change{Table: b.table.Shape, Op: op, Rows: rows.Take()})
+}

@@ -1,0 +1,167 @@
+package fold
+
+import (
+	"errors"
+	"math"
+	"slices"
+
+	"github.com/refold/refold/internal/data"
+	"github.com/refold/refold/internal/history"
+	"github.com/refold/refold/internal/table"
+)
+
+// Config says what a pass folds, and over what. It is fixed when the pass is made.
+type Config struct {
+	Layout *history.Layout
+	Shares []Share
+	Ground Ground
+	// BufferRows is how many rows make an overlay full.
+	BufferRows int
+}
+
+// Share is a projection in a pass, with the records that it is given: those after one
+// seq and through another.
+type Share struct {
+	Projection     *Projection
+	After, Through int64
+}
+
+// Whole gives a projection every record of a pass.
+func Whole(p *Projection) Share {
+	return Share{Projection: p, After: history.Start, Through: math.MaxInt64}
+}
+
+// Pass is some projections at work. It belongs to one goroutine.
+type Pass struct {
+	layout     *history.Layout
+	ground     Ground
+	bufferRows int
+
+	record     *history.Current
+	after      int64            // no projection is given a record at or before this seq
+	readers    []int            // for each capability, how many projections read it
+	inputs     []bool           // for each capability, whether any does
+	handlers   [][]boundHandler // for each kind
+	overlays   []Overlay
+	overlayOf  map[*table.Table]Overlay
+	wantsDrain bool
+}
+
+type boundHandler struct {
+	share  Share
+	handle Handler
+}
+
+// NewPass starts the projections.
+func NewPass(config Config) (*Pass, error) {
+	layout := config.Layout
+	p := &Pass{
+		layout:     layout,
+		ground:     config.Ground,
+		bufferRows: config.BufferRows,
+		record:     layout.NewCurrent(),
+		after:      history.Start,
+		readers:    make([]int, len(layout.Capabilities)),
+		inputs:     make([]bool, len(layout.Capabilities)),
+		handlers:   make([][]boundHandler, len(layout.Kinds)),
+		overlayOf:  map[*table.Table]Overlay{},
+	}
+	for i, share := range config.Shares {
+		if i == 0 || share.After < p.after {
+			p.after = share.After
+		}
+		for slot, c := range layout.Capabilities {
+			if slices.Contains(share.Projection.Inputs, c) {
+				p.readers[slot]++
+				p.inputs[slot] = true
+			}
+		}
+	}
+	for _, share := range config.Shares {
+		if err := p.start(share); err != nil {
+			return nil, err
+		}
+	}
+	return p, nil
+}
+
+func (p *Pass) start(share Share) error {
+	handlers, err := share.Projection.Start(&Scope{Record: p.record, pass: p})
+	if err != nil {
+		return err
+	}
+	for i, kind := range share.Projection.Kinds {
+		k := slices.Index(p.layout.Kinds, kind)
+		p.handlers[k] = append(p.handlers[k], boundHandler{share: share, handle: handlers[i]})
+	}
+	return nil
+}
+
+func (p *Pass) newBuffer(t *table.Table) buffer {
+	return buffer{table: t, record: p.record, maxRows: p.bufferRows, wantsDrain: &p.wantsDrain}
+}
+
+func (p *Pass) addOverlay(t *table.Table, overlay Overlay) {
+	p.overlays = append(p.overlays, overlay)
+	p.overlayOf[t] = overlay
+}
+
+// Record returns the record in flight, for an append to fill before it calls Apply.
+func (p *Pass) Record() *history.Current { return p.record }
+
+// Inputs says which of the layout's capabilities the handlers read.
+func (p *Pass) Inputs() []bool { return p.inputs }
+
+// Overlay returns a table's overlay, or nil if no projection of the pass has the table.
+func (p *Pass) Overlay(t *table.Table) Overlay { return p.overlayOf[t] }
+
+// Apply folds the record in flight, and drains any overlay that has filled.
+func (p *Pass) Apply(sink data.Sink) error {
+	seq := p.record.Header.Seq
+	handlers := p.handlers[p.record.Kind]
+	for i := range handlers {
+		h := &handlers[i]
+		if seq <= h.share.After || seq > h.share.Through {
+			continue
+		}
+		if err := h.handle(); err != nil {
+			return p.blame(h.share.Projection, err)
+		}
+	}
+	if !p.wantsDrain {
+		return nil
+	}
+	p.wantsDrain = false
+	for _, overlay := range p.overlays {
+		if err := overlay.drainIfFull(sink); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Drain sends the sink all that it does not have yet.
+func (p *Pass) Drain(sink data.Sink) error {
+	p.wantsDrain = false
+	for _, overlay := range p.overlays {
+		if err := overlay.drain(sink); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// ReadError is how a handler reports that an overlay could not read the database. The
+// record is not to blame for that.
+type ReadError struct{ Err error }
+
+func (e ReadError) Error() string { return e.Err.Error() }
+
+func (p *Pass) blame(projection *Projection, err error) error {
+	if failure, ok := errors.AsType[ReadError](err); ok {
+		return failure.Err
+	}
+	e := history.Blame(p.record.Header, err)
+	e.Projection = projection.Name
+	return e
+}
