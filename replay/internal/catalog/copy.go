@@ -1,0 +1,24 @@
+package catalog
+
+import (
+	"slices"
+
+	"github.com/refold/refold/internal/backend"
+)
+
+// CopyHistory makes an empty database a store of this history, up to a seq, with no
+// projections built.
+func (s *Session) CopyHistory(to backend.Tx, through int64) error {
+	if err := migrate(to, 0); err != nil {
+		return err
+	}
+	if err := s.History().CopyTo(to, through); err != nil {
+		return err
+	}
+	d := s.state.document.clone()
+	d.Adopted = s.Schema.Own() == nil
+	d.Projections = map[string]projectionEntry{}
+	d.Scratch = nil
+	d.Skipped = slices.DeleteFunc(d.Skipped, func(seq int64) bool { return seq > through })
+	return writeDocument(to, s.Schema.Name, d)
+}

@@ -1,0 +1,88 @@
+package catalog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/refold/refold/internal/backend"
+	"github.com/refold/refold/internal/wake"
+)
+
+// Database is a schema on an open database. It is safe for concurrent use.
+type Database struct {
+	Backend  backend.DB
+	Schema   *Schema
+	ReadOnly bool
+
+	cached atomic.Pointer[schemaState]
+}
+
+// CheckWritable refuses a write to a database that was opened read-only.
+func (d *Database) CheckWritable() error {
+	if d.ReadOnly {
+		return fmt.Errorf("the store was opened %w", backend.ErrReadOnly)
+	}
+	return nil
+}
+
+// Transact runs fn in a session, and commits if it succeeds.
+func (d *Database) Transact(ctx context.Context, mode backend.Mode, fn func(*Session) error) error {
+	err := d.inTx(ctx, mode, func(tx backend.Tx) error { return d.inSession(ctx, tx, fn) })
+	if errors.Is(err, backend.ErrOutdated) {
+		d.cached.Store(nil)
+	}
+	if err == nil && mode != backend.Snapshot {
+		wake.Notify(d.Backend.Info().Identity)
+	}
+	return err
+}
+
+// TransactUncached is Transact for work that judges the tables, and so must inspect them
+// afresh. PostgreSQL cannot say cheaply that someone has altered one, so appends and
+// reads trust the cached state.
+func (d *Database) TransactUncached(ctx context.Context, mode backend.Mode, fn func(*Session) error) error {
+	d.cached.Store(nil)
+	return d.Transact(ctx, mode, fn)
+}
+
+// WriteThenYield runs fn in a transaction that needs no session, and then leaves the
+// write lock to other writers for a moment.
+func (d *Database) WriteThenYield(ctx context.Context, mode backend.Mode, fn func(backend.Tx) error) error {
+	if err := d.inTx(ctx, mode, fn); err != nil {
+		return err
+	}
+	return d.Yield(ctx)
+}
+
+// Yield waits long enough for a waiting writer to take the write lock.
+func (d *Database) Yield(ctx context.Context) error {
+	return backend.Sleep(ctx, d.Schema.History.WriterPause())
+}
+
+func (d *Database) inTx(ctx context.Context, mode backend.Mode, fn func(backend.Tx) error) error {
+	if mode != backend.Snapshot {
+		if err := d.CheckWritable(); err != nil {
+			return err
+		}
+	}
+	tx, err := d.Backend.Begin(ctx, mode)
+	if err != nil {
+		return err
+	}
+	defer tx.Rollback()
+	err = fn(tx)
+	if err == nil && mode != backend.Snapshot {
+		err = tx.Commit()
+	}
+	return d.Schema.BlameDuplicate(err)
+}
+
+func (d *Database) inSession(ctx context.Context, tx backend.Tx, fn func(*Session) error) error {
+	s := &Session{Ctx: ctx, Tx: tx, Schema: d.Schema, database: d}
+	if err := s.refreshSchemaState(); err != nil {
+		return err
+	}
+	return fn(s)
+}

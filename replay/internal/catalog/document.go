@@ -1,0 +1,92 @@
+package catalog
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/refold/refold/internal/backend"
+	"github.com/refold/refold/internal/data"
+)
+
+// document is what a database records of one history. It is stored as JSON.
+type document struct {
+	Adopted     bool                       `json:"adopted,omitempty"`
+	Tables      map[string]tableEntry      `json:"tables"`
+	Kinds       map[string]kindEntry       `json:"kinds"`
+	Projections map[string]projectionEntry `json:"projections"`
+	Skipped     []int64                    `json:"skipped,omitempty"`
+	// Scratch is the tables that a rebuild has yet to drop.
+	Scratch []string `json:"scratch,omitempty"`
+}
+
+// A table or a kind remembers the digest of each declaration of it that was
+// accepted, which is how an older build is told from one that removed something.
+type tableEntry struct {
+	Shape    *data.Shape `json:"shape"`
+	Accepted []string    `json:"accepted"`
+}
+
+type kindEntry struct {
+	Required []string `json:"required,omitempty"` // tables
+	Optional []string `json:"optional,omitempty"`
+	Accepted []string `json:"accepted"`
+}
+
+func (k kindEntry) tables() []string { return slices.Concat(k.Required, k.Optional) }
+
+type projectionEntry struct {
+	Version    int      `json:"version"`
+	Stamp      string   `json:"stamp"`
+	Superseded []string `json:"superseded,omitempty"` // stamps
+	Tables     []string `json:"tables"`
+	Skipped    []int64  `json:"skipped,omitempty"` // when it was built
+}
+
+func newDocument() *document {
+	return &document{Tables: map[string]tableEntry{}, Kinds: map[string]kindEntry{}, Projections: map[string]projectionEntry{}}
+}
+
+func parseDocument(text string) (*document, error) {
+	d := newDocument()
+	if err := json.Unmarshal([]byte(text), d); err != nil {
+		return nil, fmt.Errorf("%w: refold_catalog cannot be read (%w); restore a backup", backend.ErrCorrupt, err)
+	}
+	return d, nil
+}
+
+func (d *document) String() string {
+	text, _ := json.Marshal(d) // It holds nothing that JSON cannot.
+	return string(text)
+}
+
+// clone returns a copy to edit, since sessions share the document of a schema state.
+func (d *document) clone() *document {
+	clone, _ := parseDocument(d.String())
+	return clone
+}
+
+// readDocuments returns the document of each history in the database.
+func readDocuments(tx backend.Tx) (map[string]*document, error) {
+	documents := map[string]*document{}
+	for row, err := range tx.Query("SELECT history, document FROM refold_catalog") {
+		if err != nil {
+			return nil, err
+		}
+		d, err := parseDocument(row[1].Text)
+		if err != nil {
+			return nil, err
+		}
+		documents[row[0].Text] = d
+	}
+	return documents, nil
+}
+
+// writeDocument stores a history's document under a new generation.
+func writeDocument(tx backend.Tx, history string, d *document) error {
+	upsert := backend.WriteStatement(catalogTable, data.Upsert, "($1, $2)")
+	if err := tx.Exec(upsert, data.Text(history), data.Text(d.String())); err != nil {
+		return err
+	}
+	return writePosition(tx, history, generationRow, Position{})
+}

@@ -1,0 +1,126 @@
+package catalog
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
+
+	"github.com/refold/refold/internal/backend"
+	"github.com/refold/refold/internal/data"
+	"github.com/refold/refold/internal/history"
+)
+
+// Position is how far a projection has read.
+type Position struct {
+	Seq         int64
+	Revision    int64  // changes when its tables may have
+	Fingerprint string // of the record at Seq, in an adopted log
+}
+
+// After returns the seq to go on from. An adopted log may have a record 0, which only
+// its fingerprint tells from no record at all.
+func (p Position) After() int64 {
+	if p.Seq == 0 && p.Fingerprint == "" {
+		return history.Start
+	}
+	return p.Seq
+}
+
+// generationRow is the row of refold_positions whose revision changes with the
+// document. Every transaction reads the positions anyway, and so learns for free
+// whether a cached schema state still holds.
+const generationRow = ""
+
+// Position returns a projection's position as the transaction found it, and whether it has one.
+func (s *Session) Position(projection string) (Position, bool) {
+	position, found := s.positions[projection]
+	return position, found
+}
+
+// PositionOfTable returns the position of the projection that the catalog gives a table
+// to, whichever program declares that.
+func (s *Session) PositionOfTable(table string) (Position, bool) {
+	owner, owned := s.state.owners[table]
+	return s.positions[owner], owned
+}
+
+// PositionAt returns the position that a projection has once it has read through seq.
+func (s *Session) PositionAt(p *Projection, seq int64) (Position, error) {
+	fingerprint, err := s.History().Fingerprint(p.Fold.Inputs, seq)
+	return Position{Seq: seq, Fingerprint: fingerprint}, err
+}
+
+// readPositions reads the head and the positions, in one statement.
+func (s *Session) readPositions() error {
+	layout := s.Schema.Layout
+	s.Head = 0
+	s.positions = make(map[string]Position, len(s.Schema.Projections)+1)
+	if s.state.stored.Tables[layout.Header.Name] == nil {
+		return nil
+	}
+	head := "SELECT (" + layout.HeadQuery() + ")"
+	rows := s.Tx.Query(head + ", '', 0, 0, ''")
+	if s.state.catalogued {
+		rows = s.Tx.Query(head+", projection, seq, revision, fingerprint FROM refold_positions WHERE history = $1", data.Text(s.Schema.Name))
+	}
+	for row, err := range rows {
+		if err != nil {
+			return err
+		}
+		if row[0].Class > data.ClassInt {
+			header := layout.Header
+			return backend.Incompatible("%s.%s holds %s, and a position must be an integer", header.Name, header.Position, row[0].Describe())
+		}
+		s.Head = row[0].Int
+		s.positions[row[1].Text] = Position{Seq: row[2].Int, Revision: row[3].Int, Fingerprint: row[4].Text}
+	}
+	if len(s.positions) == 0 {
+		return fmt.Errorf("%w: refold_positions has lost its rows; restore a backup", backend.ErrCorrupt)
+	}
+	return nil
+}
+
+// writePosition stores a position under a fresh revision. That is random, so that one
+// which was rolled back never comes again.
+func writePosition(tx backend.Tx, history, projection string, p Position) error {
+	revision := 1 + rand.Int64N(1<<62)
+	return tx.Exec(backend.WriteStatement(positionsTable, data.Upsert, "($1, $2, $3, $4, $5)"),
+		data.Text(history), data.Text(projection), data.Int(p.Seq), data.Int(revision), data.Text(p.Fingerprint))
+}
+
+// Advance moves projections forward to a seq. touched says, for each of the schema's
+// projections, whether its rows changed. In an own history the new positions are all
+// alike, so that is one statement.
+func (s *Session) Advance(projections []*Projection, seq int64, touched []bool) error {
+	groups := map[Position][]*Projection{}
+	for _, p := range projections {
+		if s.positions[p.Name].Seq >= seq {
+			continue
+		}
+		position, err := s.PositionAt(p, seq)
+		if err != nil {
+			return err
+		}
+		groups[position] = append(groups[position], p)
+	}
+	for position, group := range groups {
+		if err := s.advanceGroup(group, position, touched); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Session) advanceGroup(group []*Projection, to Position, touched []bool) error {
+	args := backend.Args{data.Int(to.Seq), data.Text(to.Fingerprint)}
+	// This gives each projection's step in revision, and NULL for those outside the group.
+	// It also stands in for an IN list, for which SQLite would build a temporary table.
+	var cases strings.Builder
+	for _, p := range group {
+		cases.WriteString(" WHEN " + args.Add(data.Text(p.Name)) + " THEN " + data.Bool(touched[p.Index]).String())
+	}
+	step := "CASE projection" + cases.String() + " END"
+	sql := "UPDATE refold_positions SET seq = $1, fingerprint = $2, revision = revision + " + step +
+		" WHERE " + step + " >= 0 AND history = " + args.Add(data.Text(s.Schema.Name))
+	return s.Tx.Exec(sql, args...)
+}

@@ -1,0 +1,93 @@
+package catalog
+
+import (
+	"context"
+
+	"github.com/refold/refold/internal/backend"
+	"github.com/refold/refold/internal/history"
+)
+
+// Session is one transaction, with what it found in the database.
+type Session struct {
+	Ctx    context.Context //nolint:containedctx // It governs the transaction, as in database/sql.
+	Tx     backend.Tx
+	Schema *Schema
+	// Head is the latest seq when the transaction began, or 0.
+	Head int64
+
+	database  *Database
+	state     *schemaState
+	positions map[string]Position
+	saved     bool // it has changed the catalog
+}
+
+// History returns history as this transaction sees it.
+func (s *Session) History() history.Reader {
+	return history.Reader{History: s.Schema.History, Stored: &s.state.stored, DB: s.Tx}
+}
+
+// Catalogued reports whether the database has a catalog of this history.
+func (s *Session) Catalogued() bool { return s.state.catalogued }
+
+// WithReadConn runs fn in a snapshot on another connection, if that can put a second
+// core to work. Otherwise it runs fn in this session, as it must once the session has
+// changed the catalog, which no other connection would see.
+func (s *Session) WithReadConn(ctx context.Context, fn func(*Session) error) error {
+	if s.saved {
+		return fn(s)
+	}
+	tx, err := s.Tx.Companion(ctx)
+	if err != nil {
+		return err
+	}
+	if tx == nil {
+		return fn(s)
+	}
+	defer tx.Rollback()
+	return s.database.inSession(ctx, tx, fn)
+}
+
+// refreshSchemaState takes the cached state if it still holds, and otherwise loads another.
+func (s *Session) refreshSchemaState() error {
+	cached := s.database.cached.Load()
+	if cached != nil && cached.schemaVersion == s.Tx.SchemaVersion() {
+		s.state = cached
+		if err := s.readPositions(); err != nil {
+			return err
+		}
+		if s.positions[generationRow].Revision == cached.generation {
+			return nil
+		}
+	}
+	if err := s.reloadSchemaState(); err != nil {
+		return err
+	}
+	// With no catalog there is no generation, so nothing would show that one had been made.
+	if s.state.catalogued {
+		s.database.cached.Store(s.state)
+	}
+	return nil
+}
+
+func (s *Session) reloadSchemaState() error {
+	state, err := loadSchemaState(s.Tx, s.Schema)
+	if err != nil {
+		return err
+	}
+	s.state = state
+	if err := s.readPositions(); err != nil {
+		return err
+	}
+	state.generation = s.positions[generationRow].Revision
+	return nil
+}
+
+// save stores an edited document. The resulting state is this session's alone, since
+// the transaction may yet be rolled back.
+func (s *Session) save(d *document) error {
+	if err := writeDocument(s.Tx, s.Schema.Name, d); err != nil {
+		return err
+	}
+	s.saved = true
+	return s.reloadSchemaState()
+}

@@ -1,0 +1,151 @@
+package catalog
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/refold/refold/internal/backend"
+	"github.com/refold/refold/internal/history"
+)
+
+// schemaState is what the engine knows of a database's schema. It holds until some DDL
+// happens or the catalog changes. Sessions share it, so it is never altered once loaded.
+type schemaState struct {
+	schemaVersion int64 // the back end's, which changes with DDL
+	generation    int64 // the catalog's
+
+	format       int
+	catalogued   bool
+	document     *document
+	owners       map[string]string // the projection that the document gives each table to
+	otherHistory map[string]string // the history that each table of another document belongs to
+	tables       map[string]*backend.Table
+	stored       history.Stored
+
+	evolution  evolution
+	verdicts   Statuses          // leaving positions aside
+	unreadable map[string]Status // by table
+}
+
+func loadSchemaState(tx backend.Tx, schema *Schema) (*schemaState, error) {
+	state := &schemaState{schemaVersion: tx.SchemaVersion(), unreadable: map[string]Status{}}
+	if err := state.readCatalog(tx, schema.Name); err != nil {
+		return nil, err
+	}
+	if err := state.inspectTables(tx, schema); err != nil {
+		return nil, err
+	}
+	if err := state.findHistory(schema); err != nil {
+		return nil, err
+	}
+	state.evolution = planEvolution(schema, state)
+	for _, p := range schema.Projections {
+		status := state.projectionStatus(p)
+		state.verdicts = append(state.verdicts, status)
+		state.findUnreadable(p, status)
+	}
+	return state, nil
+}
+
+func (st *schemaState) readCatalog(tx backend.Tx, name string) error {
+	st.document = newDocument()
+	st.owners = map[string]string{}
+	st.otherHistory = map[string]string{}
+	format, err := readFormat(tx)
+	if err != nil || format == 0 {
+		return err
+	}
+	st.format = format
+	documents, err := readDocuments(tx)
+	if err != nil {
+		return err
+	}
+	for history, d := range documents {
+		if history == name {
+			st.document = d
+			st.catalogued = true
+		}
+		for projection, entry := range d.Projections {
+			for _, table := range entry.Tables {
+				if history == name {
+					st.owners[table] = projection
+				} else {
+					st.otherHistory[table] = history
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func (st *schemaState) inspectTables(tx backend.Tx, schema *Schema) error {
+	names := slices.Collect(maps.Keys(schema.Layout.Sources))
+	names = slices.AppendSeq(names, maps.Keys(schema.owners))
+	names = slices.AppendSeq(names, maps.Keys(st.document.Tables))
+	slices.Sort(names)
+	tables, err := tx.Inspect(slices.Compact(names)...)
+	st.tables = tables
+	return err
+}
+
+// findHistory checks that history's tables are there, and notes what every read of
+// them must pass over.
+func (st *schemaState) findHistory(schema *Schema) error {
+	adopted := schema.Own() == nil
+	if st.catalogued && st.document.Adopted != adopted {
+		return backend.Incompatible("history %s is catalogued with adopted=%t; give this schema another name", schema.Name, st.document.Adopted)
+	}
+	if err := schema.History.Check(st.tables); err != nil {
+		return err
+	}
+	st.stored = history.Stored{Tables: map[string]*backend.Table{}, Skipped: st.document.Skipped}
+	if adopted {
+		st.stored.Tables = st.tables
+	}
+	for _, name := range slices.Sorted(maps.Keys(st.document.Tables)) {
+		table, shape := st.tables[name], st.document.Tables[name].Shape
+		if table == nil || !table.IsTable {
+			return fmt.Errorf("%w: history table %s is missing; restore a backup", backend.ErrCorrupt, name)
+		}
+		for _, column := range shape.Columns {
+			if _, found := table.Column(column.Name); !found {
+				return fmt.Errorf("%w: history table %s has lost column %s; restore a backup", backend.ErrCorrupt, name, column.Name)
+			}
+		}
+		st.stored.Tables[name] = table
+		st.stored.Catalogued = append(st.stored.Catalogued, shape)
+	}
+	for _, name := range slices.Sorted(maps.Keys(st.document.Kinds)) {
+		if !schema.Layout.Declares(name) {
+			st.stored.OtherKinds = append(st.stored.OtherKinds, name)
+		}
+	}
+	return nil
+}
+
+// ownTable returns a projection's table, or nil unless it exists and the engine made it.
+func (st *schemaState) ownTable(name string) *backend.Table {
+	table := st.tables[name]
+	if table == nil || !table.IsTable || st.owners[name] == "" {
+		return nil
+	}
+	return table
+}
+
+// Table returns a projection's table, or nil unless it exists and the engine made it.
+func (s *Session) Table(name string) *backend.Table { return s.state.ownTable(name) }
+
+// Kinds returns the catalogued kinds, in order.
+func (s *Session) Kinds() []string { return slices.Sorted(maps.Keys(s.state.document.Kinds)) }
+
+// Carriers gives, for each capability table, the catalogued kinds that carry it.
+func (s *Session) Carriers() map[string][]string {
+	carriers := map[string][]string{}
+	for name, kind := range s.state.document.Kinds {
+		for _, table := range kind.tables() {
+			carriers[table] = append(carriers[table], name)
+		}
+	}
+	return carriers
+}

@@ -1,0 +1,179 @@
+package catalog
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/refold/refold/internal/data"
+)
+
+// State says how a projection's stored rows relate to this build and to history.
+// replay.State documents the values.
+type State string
+
+// The states of a projection.
+const (
+	Current    State = "current"
+	Behind     State = "behind"
+	Stale      State = "stale"
+	Superseded State = "superseded"
+	Retired    State = "retired"
+)
+
+// Status is the state of one projection.
+type Status struct {
+	Name     string
+	State    State
+	Reason   string // why it is not Current
+	Position int64
+	Tables   []string
+}
+
+// Statuses has the Status of each of a schema's projections, in order.
+type Statuses []Status
+
+// First returns the first projection that is in one of these states, and whether any is.
+func (all Statuses) First(states ...State) (Status, bool) {
+	for _, status := range all {
+		if slices.Contains(states, status.State) {
+			return status, true
+		}
+	}
+	return Status{}, false
+}
+
+// Any reports whether a projection is in one of these states.
+func (all Statuses) Any(states ...State) bool {
+	_, found := all.First(states...)
+	return found
+}
+
+// projectionStatus compares a projection with the catalog and the real tables.
+func (st *schemaState) projectionStatus(p *Projection) Status {
+	status := Status{Name: p.Name, State: Stale, Tables: p.Tables}
+	entry, built := st.document.Projections[p.Name]
+	version := p.Fold.Version
+	mismatch := st.firstTableMismatch(p)
+	switch {
+	case !built:
+		status.Reason = "it has not been built"
+	case entry.Version > version:
+		status.State = Superseded
+		status.Reason = fmt.Sprintf("version %d made its rows, and this build has version %d", entry.Version, version)
+	case entry.Stamp != p.stamp && slices.Contains(entry.Superseded, p.stamp):
+		status.State = Superseded
+		status.Reason = fmt.Sprintf("a build with stamp %s replaced this build's rows", entry.Stamp)
+	case entry.Stamp != p.stamp:
+		const format = "the stamp differs (stored: version %d, %s; this build: version %d, %s)"
+		status.Reason = fmt.Sprintf(format, entry.Version, entry.Stamp, version, p.stamp)
+	case mismatch != "":
+		status.Reason = mismatch
+	case !slices.Equal(entry.Skipped, st.document.Skipped):
+		status.Reason = "the skip list has changed"
+	default:
+		status.State = Current
+	}
+	return status
+}
+
+func (st *schemaState) firstTableMismatch(p *Projection) string {
+	for _, table := range p.Fold.Tables {
+		if mismatch := st.tableMismatch(table.Shape); mismatch != "" {
+			return mismatch
+		}
+	}
+	return ""
+}
+
+// tableMismatch says how a projection's table is not as declared, or returns "".
+func (st *schemaState) tableMismatch(shape *data.Shape) string {
+	actual := st.ownTable(shape.Name)
+	if actual == nil {
+		return "table " + shape.Name + " is missing"
+	}
+	if differences := actual.Differences(shape); len(differences) > 0 {
+		return "in table " + shape.Name + ", " + differences[0]
+	}
+	if missing := actual.MissingIndexes(shape); len(missing) > 0 {
+		return fmt.Sprintf("table %s has no index on %s", shape.Name, strings.Join(missing[0], ", "))
+	}
+	return ""
+}
+
+// findUnreadable notes each of a projection's tables that a typed read would fail on.
+func (st *schemaState) findUnreadable(p *Projection, status Status) {
+	for _, table := range p.Fold.Tables {
+		shape := table.Shape
+		if actual := st.ownTable(shape.Name); actual == nil || !actual.Has(shape.Names()) {
+			status.Reason = st.tableMismatch(shape)
+			st.unreadable[shape.Name] = status
+		}
+	}
+}
+
+// Unreadable returns the status of a table's projection, if the table lacks what a
+// typed read of it needs.
+func (s *Session) Unreadable(table string) (Status, bool) {
+	status, unreadable := s.state.unreadable[table]
+	return status, unreadable
+}
+
+// IsSuperseded reports whether a later build has taken any of the projections.
+func (s *Session) IsSuperseded() bool { return s.state.verdicts.Any(Superseded) }
+
+// Statuses returns the state of each declared projection.
+func (s *Session) Statuses() (Statuses, error) {
+	statuses := slices.Clone(s.state.verdicts)
+	for i, p := range s.Schema.Projections {
+		status := &statuses[i]
+		status.Position = s.positions[p.Name].Seq
+		if status.State != Current {
+			continue
+		}
+		state, reason, err := s.judgePosition(p)
+		if err != nil {
+			return nil, err
+		}
+		status.State, status.Reason = state, reason
+	}
+	return statuses, nil
+}
+
+func (s *Session) judgePosition(p *Projection) (state State, reason string, err error) {
+	stored, placed := s.positions[p.Name]
+	now, err := s.PositionAt(p, stored.Seq)
+	switch {
+	case err != nil:
+		return "", "", err
+	case !placed:
+		return Stale, "its position is missing", nil
+	case stored.Seq > s.Head:
+		return Stale, fmt.Sprintf("its position, %d, is past the head, %d", stored.Seq, s.Head), nil
+	case stored.Fingerprint != now.Fingerprint:
+		return Stale, fmt.Sprintf("record %d is not the one that it read, so the log was truncated or replaced", stored.Seq), nil
+	case stored.Seq < s.Head:
+		return Behind, fmt.Sprintf("it is at %d, and the head is %d", stored.Seq, s.Head), nil
+	}
+	return Current, "", nil
+}
+
+// Retired returns the catalogued projections that this schema does not declare.
+func (s *Session) Retired() Statuses {
+	var retired Statuses
+	entries := s.state.document.Projections
+	for _, name := range slices.Sorted(maps.Keys(entries)) {
+		if s.Schema.Named(name) != nil {
+			continue
+		}
+		retired = append(retired, Status{
+			Name:     name,
+			State:    Retired,
+			Reason:   "this build does not declare it",
+			Position: s.positions[name].Seq,
+			Tables:   entries[name].Tables,
+		})
+	}
+	return retired
+}
