@@ -4,7 +4,9 @@ import (
 	"fmt"
 
 	"github.com/refold/refold/internal/data"
+	"github.com/refold/refold/internal/history"
 	"github.com/refold/refold/internal/link"
+	"github.com/refold/refold/internal/table"
 	"github.com/refold/refold/typedtable"
 )
 
@@ -39,56 +41,58 @@ type (
 // typedtable describes, with no key. Its table is named after the schema and the
 // capability, as in bank_account, and has the record's seq as its key.
 func New[R any](name string, indexes ...typedtable.Index) *Capability[R] {
-	return declare[R](link.Capability{Name: name, Source: link.OwnTable}, typedtable.New[int64, ownRow[R]](name, indexes...))
+	declared := history.Capability{Name: name, Source: history.OwnTable}
+	return declare[R](declared, typedtable.New[int64, ownRow[R]](name, indexes...))
 }
 
 // Side declares an existing table of an adopted log as a capability. Its position
 // column holds the position of the record that a row belongs to, and R's fields
 // name some of its other columns.
 func Side[R any](table, position string) *Capability[R] {
-	return declare[R](link.Capability{Name: table, Source: link.SideTable, Position: position}, typedtable.New[int64, adoptedRow[R]]("side"))
+	declared := history.Capability{Name: table, Source: history.SideTable, Position: position}
+	return declare[R](declared, typedtable.New[int64, adoptedRow[R]]("side"))
 }
 
 // Columns declares as a capability the columns of an adopted log's header table
 // that R's fields name.
 func Columns[R any]() *Capability[R] {
-	return declare[R](link.Capability{Source: link.HeaderColumns}, typedtable.New[int64, adoptedRow[R]]("columns"))
+	declared := history.Capability{Source: history.HeaderColumns}
+	return declare[R](declared, typedtable.New[int64, adoptedRow[R]]("columns"))
 }
 
 // Payload declares a JSON column of an adopted log's header table as a capability
 // that decodes into R, by its json tags. Each kind usually has its own. Members
 // that R leaves out are ignored, and one of the wrong type is an error.
 func Payload[R any](column string) *Capability[R] {
-	return declare[R](link.Capability{Name: column, Source: link.Payload}, typedtable.New[int64, payloadRow[R]]("payload"))
+	declared := history.Capability{Name: column, Source: history.Payload}
+	return declare[R](declared, typedtable.New[int64, payloadRow[R]]("payload"))
 }
 
-func declare[R any](c link.Capability, table link.Boxed[link.Table]) *Capability[R] {
-	c.Table = link.Open(table)
-	c.New = func() link.Slot {
-		whole := new(ownRow[R])
-		return link.Slot{Whole: whole, Row: &whole.Row}
-	}
-	return &Capability[R]{link.Hide(link.Use{Capability: &c})}
+func declare[R any](c history.Capability, rows link.Boxed[*table.Typed]) *Capability[R] {
+	c.Table = link.Open(rows).Table
+	c.NewSlot = func() history.Slot { return slotOf(new(ownRow[R])) }
+	return &Capability[R]{link.Hide(history.Use{Capability: &c})}
 }
 
-func (c *Capability[R]) declared() *link.Capability { return link.Open(c).Capability }
+func slotOf[R any](whole *ownRow[R]) history.Slot { return history.Slot{Whole: whole, Row: &whole.Row} }
+
+func (c *Capability[R]) declared() *history.Capability { return link.Open(c).Capability }
 
 // Optional lists the capability in a kind whose records may lack it.
 func (c *Capability[R]) Optional() Use {
-	return link.Hide(link.Use{Capability: c.declared(), Optional: true})
+	return link.Hide(history.Use{Capability: c.declared(), Optional: true})
 }
 
 // With returns the part of a record that carries row.
 func (c *Capability[R]) With(row R) Part {
-	whole := &ownRow[R]{Row: row}
-	return Part{c.declared(), link.Slot{Whole: whole, Row: &whole.Row}}
+	return Part{history.Part{Capability: c.declared(), Slot: slotOf(&ownRow[R]{Row: row})}}
 }
 
 // Of returns the row that a record carries, and whether it carries one.
 func (c *Capability[R]) Of(r Record) (row R, found bool) {
-	for _, part := range r.parts {
-		if part.capability == c.declared() {
-			return *part.slot.Row.(*R), true //nolint:forcetypeassert // With and New make it so.
+	for _, part := range link.Open(r) {
+		if part.Capability == c.declared() {
+			return *part.Slot.Row.(*R), true //nolint:forcetypeassert // With and New make it so.
 		}
 	}
 	return row, false
@@ -97,24 +101,28 @@ func (c *Capability[R]) Of(r Record) (row R, found bool) {
 // Where matches the records whose row of this capability passes every filter. If
 // all are the zero Filter, it matches every record.
 func (c *Capability[R]) Where(filters ...typedtable.Filter) Match {
-	return match(c.declared(), c.declared().Table, filters)
+	m := history.Match{Capability: c.declared(), Table: c.declared().Table, Filters: openFilters(filters)}
+	if len(m.Filters) == 0 {
+		return Match{}
+	}
+	return Match{link.Hide(m)}
 }
 
 // Kind is a kind of record. It is safe for concurrent use.
 type Kind struct{ kindBox }
 
-type kindBox = link.Box[*link.Kind]
+type kindBox = link.Box[*history.Kind]
 
 // NewKind declares a kind whose records carry these capabilities.
 func NewKind(name string, uses ...Use) *Kind {
 	if err := data.CheckLabel(name); err != nil {
 		panic(fmt.Errorf("capability: kind %q: %w", name, err))
 	}
-	kind := &link.Kind{Name: name}
+	kind := &history.Kind{Name: name}
 	for _, u := range uses {
 		use := link.Open(u)
 		if kind.Carries(use.Capability) {
-			panic(fmt.Errorf("capability: kind %q lists capability %q twice", name, use.Name))
+			panic(fmt.Errorf("capability: kind %q lists capability %q twice", name, use.Capability.Name))
 		}
 		kind.Uses = append(kind.Uses, use)
 	}
@@ -126,5 +134,9 @@ func (k *Kind) Name() string { return link.Open(k).Name }
 
 // New makes a record of this kind. Its parts are checked when it is appended.
 func (k *Kind) New(parts ...Part) Record {
-	return Record{Header{Kind: k.Name()}, parts}
+	hidden := make([]history.Part, len(parts))
+	for i, part := range parts {
+		hidden[i] = part.part
+	}
+	return Record{Header{Kind: k.Name()}, link.Hide(hidden)}
 }

@@ -8,12 +8,24 @@ import (
 	"strings"
 
 	"github.com/refold/refold/capability"
-	"github.com/refold/refold/internal/data"
+	"github.com/refold/refold/internal/fold"
 )
 
-// databaseError is a failure of the database under a handler, for which the
-// record is not to blame.
-type databaseError struct{ error }
+// runHandler calls a handler on the record in flight, and turns a panic into an error.
+func (p *Plan) runHandler(handle func(capability.Header) error) (err error) {
+	p.inHandler = true
+	p.handlerCalls++
+	defer func() {
+		p.inHandler = false
+		value := recover()
+		if p.failure != nil {
+			err = p.failure
+		} else if value != nil {
+			err = describePanic(value)
+		}
+	}()
+	return handle(capability.Header(p.scope.Record.Header))
+}
 
 // must ends the running handler if err is not nil. The failure is kept, so a
 // handler that recovers still fails.
@@ -27,37 +39,26 @@ func (p *Plan) must(err error) {
 // mustRead is must for an error of the database.
 func (p *Plan) mustRead(err error) {
 	if err != nil {
-		p.must(databaseError{err})
+		p.must(fold.ReadError{Err: err})
 	}
 }
 
-// declare guards the calls that only define may make.
-func (p *Plan) declare() {
-	if p.sealed {
+// mustBeDefining guards the calls that only define may make.
+func (p *Plan) mustBeDefining() {
+	if p.defined {
 		p.must(errors.New("call Read, Keep, Emit and On before the handlers run, not inside one"))
 	}
 }
 
-// enter guards the methods that only a handler may call.
-func (p *Plan) enter() {
-	if !p.running {
+// mustBeHandling guards the methods that only a handler may call.
+func (p *Plan) mustBeHandling() {
+	if !p.inHandler {
 		panic(fmt.Errorf("projection %q: its inputs and tables work only inside a handler", p.name))
 	}
 }
 
-func (p *Plan) blame(err error) error {
-	if failure, ok := errors.AsType[databaseError](err); ok {
-		return failure.error
-	}
-	e := &capability.RecordError{Seq: p.env.Record.Seq, Kind: p.env.Record.KindName, Projection: p.name, Err: err}
-	if bad, ok := errors.AsType[*data.ValueError](err); ok {
-		e.Table, e.Column, e.Err = bad.Table, bad.Column, bad.Err
-	}
-	return e
-}
-
-// panicked describes a panic, from the deferred call that recovered it.
-func panicked(value any) error {
+// describePanic describes a panic, from the deferred call that recovered it.
+func describePanic(value any) error {
 	callers := make([]uintptr, 16)
 	frames := runtime.CallersFrames(callers[:runtime.Callers(3, callers)])
 	frame, more := frames.Next()

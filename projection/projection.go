@@ -8,7 +8,10 @@ import (
 
 	"github.com/refold/refold/capability"
 	"github.com/refold/refold/internal/data"
+	"github.com/refold/refold/internal/fold"
+	"github.com/refold/refold/internal/history"
 	"github.com/refold/refold/internal/link"
+	"github.com/refold/refold/internal/table"
 )
 
 // Stamp says which code made a projection's rows. Together with the shapes of its
@@ -22,7 +25,7 @@ type Stamp struct {
 	Code string
 }
 
-type projectionBox = link.Box[*link.Projection]
+type projectionBox = link.Box[*fold.Projection]
 
 // Projection is a declared fold. It holds no state, and is safe for concurrent use.
 type Projection struct{ projectionBox }
@@ -36,18 +39,23 @@ func New(name string, stamp Stamp, define func(*Plan)) *Projection {
 	if err := first.check(); err != nil {
 		panic(fmt.Errorf("projection %q: %w", name, err))
 	}
-	declared := &link.Projection{
-		Name: name, Version: stamp.Version, Code: stamp.Code,
-		Inputs: first.inputs, Kinds: first.kinds, Tables: first.tables,
+	declared := &fold.Projection{
+		Name:    name,
+		Version: stamp.Version,
+		Code:    stamp.Code,
+		Inputs:  first.inputs,
+		Kinds:   first.kinds,
+		Tables:  first.tables,
 	}
-	declared.Start = func(env *link.Env) (*link.Fold, error) {
-		p := &Plan{name: name, env: env}
+	declared.Start = func(scope *fold.Scope) ([]fold.Handler, error) {
+		p := &Plan{name: name, scope: scope}
 		define(p)
-		p.sealed = true
-		if !slices.Equal(p.inputs, first.inputs) || !slices.Equal(p.kinds, first.kinds) || !slices.Equal(p.tables, first.tables) {
-			return nil, fmt.Errorf("projection %s declared something different this time; declare its tables, capabilities and kinds once, outside it", name)
+		p.defined = true
+		if !p.declaresTheSameAs(first) {
+			const advice = "declare its tables, capabilities and kinds once, outside it"
+			return nil, fmt.Errorf("projection %s declared something different this time; %s", name, advice)
 		}
-		return &p.fold, nil
+		return p.handlers, nil
 	}
 	return &Projection{link.Hide(declared)}
 }
@@ -57,18 +65,23 @@ func (p *Projection) Name() string { return link.Open(p).Name }
 
 // Plan collects what a projection reads, keeps and handles.
 type Plan struct {
-	name    string
-	env     *link.Env // nil while the projection is first declared
-	inputs  []*link.Capability
-	kinds   []*link.Kind
-	tables  []link.Table
-	fold    link.Fold
-	mistake error
-	sealed  bool // define has returned
+	name  string
+	scope *fold.Scope // nil while the projection is first declared
 
-	handled int   // counts the calls of handlers
-	running bool  // a handler is
-	failure error // of a State, Output or Input
+	inputs   []*history.Capability
+	kinds    []*history.Kind
+	tables   []*table.Table
+	handlers []fold.Handler
+	mistake  error
+	defined  bool // define has returned
+
+	handlerCalls int
+	inHandler    bool
+	failure      error // of a State, an Output or an Input
+}
+
+func (p *Plan) declaresTheSameAs(other *Plan) bool {
+	return slices.Equal(p.inputs, other.inputs) && slices.Equal(p.kinds, other.kinds) && slices.Equal(p.tables, other.tables)
 }
 
 func (p *Plan) check() error {
@@ -78,10 +91,12 @@ func (p *Plan) check() error {
 	if strings.Contains(p.name, ",") {
 		return errors.New("the name cannot hold a comma")
 	}
-	for i, table := range p.tables {
-		if slices.ContainsFunc(p.tables[:i], func(t link.Table) bool { return t.Shape().Name == table.Shape().Name }) {
-			return fmt.Errorf("table %s is kept or emitted twice", table.Shape().Name)
+	named := map[string]bool{}
+	for _, t := range p.tables {
+		if named[t.Shape.Name] {
+			return fmt.Errorf("table %s is kept or emitted twice", t.Shape.Name)
 		}
+		named[t.Shape.Name] = true
 	}
 	for i, kind := range p.kinds {
 		if slices.Contains(p.kinds[:i], kind) {
@@ -89,7 +104,7 @@ func (p *Plan) check() error {
 		}
 	}
 	for _, input := range p.inputs {
-		if !slices.ContainsFunc(p.kinds, func(k *link.Kind) bool { return k.Carries(input) }) {
+		if !slices.ContainsFunc(p.kinds, func(k *history.Kind) bool { return k.Carries(input) }) {
 			return fmt.Errorf("it reads capability %q, which none of the kinds that it handles carries", input.Name)
 		}
 	}
@@ -99,29 +114,13 @@ func (p *Plan) check() error {
 // On sets the handler of a kind. Its error or panic refuses the append, or stops
 // the replay, as a [capability.RecordError].
 func (p *Plan) On(kind *capability.Kind, handle func(capability.Header) error) {
-	p.declare()
+	p.mustBeDefining()
 	p.kinds = append(p.kinds, link.Open(kind))
-	p.fold.Handlers = append(p.fold.Handlers, func() (err error) {
-		r := p.env.Record
-		defer func() {
-			p.running = false
-			if value := recover(); p.failure != nil {
-				err = p.failure
-			} else if value != nil {
-				err = panicked(value)
-			}
-			if err != nil {
-				err = p.blame(err)
-			}
-		}()
-		p.running = true
-		p.handled++
-		return handle(capability.Header{Seq: r.Seq, Kind: r.KindName, At: r.At})
-	})
+	p.handlers = append(p.handlers, func() error { return p.runHandler(handle) })
 }
 
-// own adds a table, with its overlay.
-func (p *Plan) own(table link.Table, overlay link.Overlay) {
-	p.declare()
-	p.tables, p.fold.Overlays = append(p.tables, table), append(p.fold.Overlays, overlay)
+// own declares that the projection owns a table.
+func (p *Plan) own(t *table.Table) {
+	p.mustBeDefining()
+	p.tables = append(p.tables, t)
 }

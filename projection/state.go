@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"reflect"
 
+	"github.com/refold/refold/internal/fold"
 	"github.com/refold/refold/internal/link"
+	"github.com/refold/refold/internal/table"
 	"github.com/refold/refold/typedtable"
 )
 
@@ -14,39 +16,47 @@ import (
 // Rows are copied in and out, and normalised as the database would: a handler
 // gets back what a later process would.
 type State[K, R any] struct {
-	overlay stateOverlay
-	key     K
-	row     R
-	scratch []byte
+	plan    *Plan
+	typed   *table.Typed
+	overlay fold.State
+
+	// These are used again for each call, so that it allocates little.
+	key    K
+	row    R
+	packed []byte
 }
 
 // Keep declares that the projection owns a table, and reads it too.
 func Keep[K, R any](p *Plan, table *typedtable.Table[K, R]) *State[K, R] {
-	s := &State[K, R]{overlay: stateOverlay{env: p.env, plan: p, table: link.Open(table)}}
-	p.own(s.overlay.table, &s.overlay)
+	s := &State[K, R]{plan: p, typed: link.Open(table)}
+	p.own(s.typed.Table)
+	if p.scope != nil {
+		s.overlay = p.scope.Keep(s.typed.Table)
+	}
 	return s
 }
 
 func (s *State[K, R]) packKey(key K) []byte {
-	s.overlay.plan.enter()
+	s.plan.mustBeHandling()
 	s.key = key
-	packed, err := s.overlay.table.Key(s.scratch[:0], &s.key)
-	s.overlay.plan.must(err)
-	s.scratch = packed
+	packed, err := s.typed.PackKey(s.packed[:0], &s.key)
+	s.plan.must(err)
+	s.packed = packed
 	return packed
 }
 
 func (s *State[K, R]) unpack(packed string) R {
 	var blank R
 	s.row = blank
-	s.overlay.plan.must(s.overlay.table.Unpack(&s.row, packed))
+	s.plan.must(s.typed.Table.Codec.Unpack(&s.row, packed))
 	return s.row
 }
 
 // Get returns the row with a key, and whether there is one.
 func (s *State[K, R]) Get(key K) (row R, found bool) {
-	packed, err := s.overlay.get(s.packKey(key))
-	s.overlay.plan.mustRead(err)
+	packedKey := s.packKey(key)
+	packed, err := s.overlay.Get(packedKey)
+	s.plan.mustRead(err)
 	if packed == "" {
 		return row, false
 	}
@@ -56,16 +66,19 @@ func (s *State[K, R]) Get(key K) (row R, found bool) {
 // Put inserts a row, or replaces the one with its key. If that changes nothing,
 // nothing is written.
 func (s *State[K, R]) Put(row R) {
-	s.overlay.plan.enter()
+	s.plan.mustBeHandling()
 	s.row = row
-	packed, keyLen, err := s.overlay.table.Pack(s.scratch[:0], &s.row)
-	s.overlay.plan.must(err)
-	s.scratch = packed
-	s.overlay.put(string(packed), keyLen)
+	packed, keyLen, err := s.typed.Table.Codec.Pack(s.packed[:0], &s.row)
+	s.plan.must(err)
+	s.packed = packed
+	s.overlay.Put(packed, keyLen)
 }
 
 // Delete removes the row with a key, if there is one.
-func (s *State[K, R]) Delete(key K) { s.overlay.remove(s.packKey(key)) }
+func (s *State[K, R]) Delete(key K) {
+	packedKey := s.packKey(key)
+	s.overlay.Delete(packedKey)
+}
 
 // List returns a function that lists, in key order, the rows of state whose
 // leading key columns equal its argument. P is the type of the first key field,
@@ -78,16 +91,16 @@ func (s *State[K, R]) Delete(key K) { s.overlay.remove(s.packKey(key)) }
 //		lines.Delete(LineKey{line.Order, line.Item})
 //	}
 func List[P, K, R any](state *State[K, R]) func(prefix P) []R {
-	p, table := state.overlay.plan, state.overlay.table
-	pack, n, err := table.Prefix(reflect.TypeFor[P]())
+	p := state.plan
+	pack, n, err := state.typed.PlanPrefix(reflect.TypeFor[P]())
 	if err != nil {
-		p.mistake = fmt.Errorf("listing %s: %w", table.Shape().Name, err)
+		p.mistake = fmt.Errorf("listing %s: %w", state.typed.Table.Shape.Name, err)
 	}
 	return func(prefix P) []R {
-		p.enter()
+		p.mustBeHandling()
 		packed, err := pack(nil, &prefix)
 		p.must(err)
-		listed, _, err := state.overlay.List(string(packed), n)
+		listed, err := state.overlay.List(string(packed), n)
 		p.mustRead(err)
 		rows := make([]R, len(listed))
 		for i, row := range listed {

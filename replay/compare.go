@@ -3,14 +3,15 @@ package replay
 import (
 	"cmp"
 	"context"
-	"slices"
-	"strings"
 
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/data"
-	"github.com/refold/refold/internal/link"
+	"github.com/refold/refold/internal/fold"
+	"github.com/refold/refold/internal/history"
 	"github.com/refold/refold/internal/pipeline"
-	"github.com/refold/refold/internal/spill"
+	"github.com/refold/refold/internal/table"
+	"github.com/refold/refold/replay/internal/catalog"
+	"github.com/refold/refold/replay/internal/diff"
 )
 
 // CompareOptions says what to compare. The zero value compares every projection.
@@ -29,144 +30,168 @@ type CompareOptions struct {
 // Expected rows wait in temporary files, so memory grows only with carried state.
 // A record that cannot be read or folded is a [*capability.RecordError].
 func (s *Store) Compare(ctx context.Context, options CompareOptions) (Comparison, error) {
-	chosen, err := s.only(options.Only)
+	chosen, err := s.schema.Only(options.Only)
 	if err != nil {
 		return Comparison{}, err
 	}
-	c := &comparer{maxDiffs: max(0, cmp.Or(options.MaxDiffs, 20)), expected: map[*data.Shape]*spill.File{}}
+	c := &comparer{store: s, projections: chosen, maxDiffs: max(0, cmp.Or(options.MaxDiffs, 20)), expected: map[*data.Shape]*diff.Table{}}
 	for _, p := range chosen {
-		for _, table := range p.Tables {
-			file := new(spill.File)
-			defer file.Close()
-			c.expected[table.Shape()], c.tables = file, append(c.tables, table)
+		for _, t := range p.Fold.Tables {
+			expected := diff.NewTable(t.Shape)
+			defer expected.Close()
+			c.tables = append(c.tables, t)
+			c.expected[t.Shape] = expected
 		}
 	}
-	if err := s.examine(ctx, backend.Snapshot, func(t *session) error { return c.compare(t, chosen) }); err != nil {
+	if err := s.transactUncached(ctx, backend.Snapshot, c.compare); err != nil {
 		return Comparison{}, err
 	}
-	c.result.Equal = len(c.result.Strays) == 0 && !slices.ContainsFunc(c.result.Tables, func(t TableComparison) bool { return !t.Equal() })
 	return c.result, nil
 }
 
+// comparer makes one comparison: a pass, then a diff of each table, and beside them the
+// checks that need no replay.
 type comparer struct {
-	maxDiffs int
-	tables   []link.Table
-	expected map[*data.Shape]*spill.File
-	faults   [][]backend.Fault // for each table
-	strays   []link.Stray
-	result   Comparison
+	store       *Store
+	projections []*catalog.Projection
+	maxDiffs    int
+	tables      []*table.Table
+	expected    map[*data.Shape]*diff.Table
+	result      Comparison
 }
 
-func (c *comparer) compare(t *session, chosen []*declared) error {
-	c.result = Comparison{Head: t.head, Tables: []TableComparison{}, Strays: []Stray{}, Skipped: append([]int64{}, t.catalog.Skipped...)}
-	ctx, cancel := context.WithCancel(t.ctx)
-	defer cancel()
-	// Damage to pages and to history's rows is no matter of timing, so those checks
-	// need not share the snapshot.
-	checkErr, err := pipeline.Beside(func() error { return t.beside(ctx, c.check) }, func() error {
-		err := c.replay(t, chosen)
-		for i := 0; err == nil && i < len(c.tables); i++ {
-			err = c.compareTable(t, c.tables[i])
-		}
+// damage is what the checks found.
+type damage struct {
+	strays []history.Stray
+	faults [][]backend.Fault // for each table
+}
+
+func (c *comparer) compare(session *catalog.Session) error {
+	c.result = Comparison{
+		Head:        session.Head,
+		Projections: []ProjectionStatus{},
+		Tables:      []TableComparison{},
+		Strays:      []Stray{},
+		Skipped:     append([]int64{}, session.Skipped()...),
+	}
+	checking, stopChecking := context.WithCancel(session.Ctx)
+	defer stopChecking()
+	var found damage
+	// Damage to pages and to history's rows is no matter of timing, so the checks need
+	// not share the snapshot.
+	check := func() error {
+		return session.WithReadConn(checking, func(reader *catalog.Session) (err error) {
+			found, err = c.findDamage(reader)
+			return err
+		})
+	}
+	checkErr, err := pipeline.Beside(check, func() error {
+		err := c.replayAndDiff(session)
 		if err != nil {
-			cancel()
+			stopChecking()
 		}
 		return err
 	})
 	if err := cmp.Or(err, checkErr); err != nil {
 		return err
 	}
-	for _, stray := range c.strays {
+	c.conclude(found)
+	return nil
+}
+
+func (c *comparer) findDamage(session *catalog.Session) (damage, error) {
+	strays, err := session.History().Strays(session.Carriers(), max(1, c.maxDiffs))
+	if err != nil {
+		return damage{}, err
+	}
+	found := damage{strays: strays, faults: make([][]backend.Fault, len(c.tables))}
+	for i, t := range c.tables {
+		if session.Table(t.Shape.Name) == nil {
+			continue
+		}
+		found.faults[i], err = session.Tx.Verify(t.Shape.Name)
+		if err != nil {
+			return damage{}, err
+		}
+	}
+	return found, nil
+}
+
+func (c *comparer) replayAndDiff(session *catalog.Session) error {
+	if err := c.replay(session); err != nil {
+		return err
+	}
+	for _, t := range c.tables {
+		compared, err := c.compareTable(session, t)
+		if err != nil {
+			return err
+		}
+		c.result.Tables = append(c.result.Tables, compared)
+	}
+	return nil
+}
+
+// replay folds history into the expected rows. Each projection stops at its own
+// position, so that lag is not drift.
+func (c *comparer) replay(session *catalog.Session) error {
+	statuses, err := session.Statuses()
+	if err != nil {
+		return err
+	}
+	shares := catalog.WholeShares(c.projections)
+	for i, p := range c.projections {
+		if position, placed := session.Position(p.Name); placed {
+			shares[i].Through = position.After()
+		}
+		c.result.Projections = append(c.result.Projections, publicStatus(statuses[p.Index]))
+	}
+	pass, err := c.store.newPass(shares, fold.Nothing{ReportRemovals: true})
+	if err != nil {
+		return err
+	}
+	replay := fold.NewFullReplay(pass)
+	if err := replay.ReportProgress(session.History(), session.Head, c.store.options.Progress); err != nil {
+		return err
+	}
+	expect := func(change data.Change) error { return c.expected[change.Table].Expect(change) }
+	err = pipeline.WriteBehind(expect, func(sink data.Sink) error { return replay.Finish(session.Ctx, session.History(), session.Head, sink) })
+	c.result.Records = replay.Records()
+	return err
+}
+
+func (c *comparer) compareTable(session *catalog.Session, t *table.Table) (TableComparison, error) {
+	shape, expected := t.Shape, c.expected[t.Shape]
+	actual := session.Table(shape.Name)
+	result := TableComparison{Diffs: []Diff{}, Problems: []Problem{}}
+	result.Name = shape.Name
+	result.Projection = c.store.schema.Owner(shape.Name).Name
+	result.noteShape(shape, actual)
+
+	storedColumns := expected.StoredColumns(actual)
+	summary, err := expected.Walk(session.Ctx, session.Tx, actual, func(d diff.Difference) error {
+		result.count(d)
+		result.noteWrongType(t, d.Stored)
+		if len(result.Diffs) < c.maxDiffs {
+			result.Diffs = append(result.Diffs, publicDiff(d, shape, storedColumns))
+		}
+		return nil
+	})
+	result.Rows = summary.Rows
+	if summary.Damage != nil {
+		result.note(CorruptTable, summary.Damage.Error())
+	}
+	return result, err
+}
+
+// conclude adds what the checks found, and gives the verdict.
+func (c *comparer) conclude(found damage) {
+	for _, stray := range found.strays {
 		c.result.Strays = append(c.result.Strays, Stray(stray))
 	}
-	for i, faults := range c.faults {
-		for _, fault := range faults {
-			if fault.Pages {
-				c.result.Tables[i].note(CorruptTable, fault.Detail)
-			} else {
-				c.result.Tables[i].note(CorruptIndex, fault.Detail)
-			}
-		}
-	}
-	return nil
-}
-
-// check looks for strays in history, and for damage to the tables' pages.
-func (c *comparer) check(t *session) (err error) {
-	carriers := map[string][]string{}
-	for name, kind := range t.catalog.Kinds {
-		for _, table := range kind.tables() {
-			carriers[table] = append(carriers[table], name)
-		}
-	}
-	if c.strays, err = t.history.Strays(t.tx, &t.stored, carriers, max(1, c.maxDiffs)); err != nil {
-		return err
-	}
-	c.faults = make([][]backend.Fault, len(c.tables))
-	for i, table := range c.tables {
-		if name := table.Shape().Name; t.holds(name) {
-			if c.faults[i], err = t.tx.Verify(name); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// replay folds all of history into the spill files.
-func (c *comparer) replay(t *session, chosen []*declared) error {
-	states, err := t.states()
-	if err != nil {
-		return err
-	}
-	p, err := t.newPass(chosen, nil, nil)
-	if err != nil {
-		return err
-	}
-	p.env.Removals, p.span.Kinds, p.span.Capabilities = true, nil, nil
-	for _, f := range p.folds {
-		if at, placed := t.positions[f.Name]; placed {
-			f.through = at.after()
-		}
-		c.result.Projections = append(c.result.Projections, states[f.index])
-	}
-	c.result.Projections = detached(c.result.Projections)
-	if err := p.measure(t); err != nil {
-		return err
-	}
-	err = pipeline.WriteBehind(func(change data.Change) error { return c.expected[change.Table].Add(change) },
-		func(sink data.Sink) error { return p.finish(t, sink) })
-	c.result.Records = p.records
-	return err
-}
-
-func (c *comparer) compareTable(t *session, table link.Table) error {
-	shape := table.Shape()
-	m := merge{table: table, shape: shape, maxDiffs: c.maxDiffs, TableComparison: TableComparison{
-		TableReport: TableReport{Name: shape.Name, Projection: t.owners[shape.Name].Name}, Diffs: []Diff{}, Problems: []Problem{},
-	}}
-	stored := data.Rows(func(func([]data.Value, error) bool) {})
-	if actual := t.tables[shape.Name]; !t.holds(shape.Name) {
-		m.note(MissingTable, "the table does not exist")
-	} else {
-		if differences := actual.Differences(shape); len(differences) > 0 {
-			m.note(ChangedShape, strings.Join(differences, "; "))
-		}
-		for _, index := range actual.MissingIndexes(shape) {
-			m.note(MissingIndex, "there is no index on "+strings.Join(index, ", "))
-		}
-		if actual.Has(shape.KeyNames()) {
-			stored = pipeline.ReadAhead(m.scan(actual, t.tx))
-		}
-	}
-	err := m.run(t.ctx, stored, c.expected[shape])
-	c.result.Tables = append(c.result.Tables, m.TableComparison)
-	return err
-}
-
-// note adds a problem, unless the table has one of that kind.
-func (t *TableComparison) note(code ProblemCode, detail string) {
-	if !slices.ContainsFunc(t.Problems, func(p Problem) bool { return p.Code == code }) {
-		t.Problems = append(t.Problems, Problem{code, detail})
+	c.result.Equal = len(found.strays) == 0
+	for i := range c.result.Tables {
+		t := &c.result.Tables[i]
+		t.noteFaults(found.faults[i])
+		c.result.Equal = c.result.Equal && t.Equal()
 	}
 }

@@ -83,13 +83,6 @@ type Cell struct {
 	Value any
 }
 
-func rowOf(names []string, values []data.Value) (row Row) {
-	for i, v := range values {
-		row = append(row, Cell{names[i], v.Driver()})
-	}
-	return row
-}
-
 func (r Row) value(column string) string {
 	for _, c := range r {
 		if c.Column == column {

@@ -3,7 +3,10 @@ package replay
 import (
 	"fmt"
 
+	"github.com/refold/refold/capability"
 	"github.com/refold/refold/internal/backend"
+	"github.com/refold/refold/internal/history"
+	"github.com/refold/refold/replay/internal/catalog"
 )
 
 // Errors to test for with [errors.Is]. A bad record is a [*capability.RecordError].
@@ -36,11 +39,20 @@ type StaleError struct{ ProjectionStatus }
 // Error names the projection, why it cannot be used, and the way on.
 func (e *StaleError) Error() string {
 	if e.State == Superseded {
-		return fmt.Sprintf("projection %s is superseded: %s; use that build, or go back to this one by running this schema's rebuild-projections --only %[1]s", e.Name, e.Reason)
+		const advice = "use that build, or go back to this one by running this schema's rebuild-projections --only"
+		return fmt.Sprintf("projection %s is superseded: %s; %s %[1]s", e.Name, e.Reason, advice)
 	}
 	return fmt.Sprintf("projection %s is stale: %s; run rebuild-projections --if-stale", e.Name, e.Reason)
 }
 
-func incompatible(format string, args ...any) error {
-	return fmt.Errorf("%w: %s", ErrIncompatible, fmt.Sprintf(format, args...))
+func staleError(status catalog.Status) error { return &StaleError{publicStatus(status)} }
+
+// publicError turns the core's report of a bad record into the one that callers know.
+// Every error passes through it on its way out of this package.
+func (s *Store) publicError(err error) error {
+	err = s.schema.BlameDuplicate(err)
+	if bad, ok := err.(*history.RecordError); ok { //nolint:errorlint // The core never wraps one.
+		return (*capability.RecordError)(bad)
+	}
+	return err
 }

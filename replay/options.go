@@ -1,11 +1,14 @@
 package replay
 
 import (
+	"cmp"
+	"context"
 	"log/slog"
 	"time"
 
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/link"
+	"github.com/refold/refold/replay/internal/catalog"
 )
 
 // Options says how to open a store. The zero value opens a SQLite file to write,
@@ -74,3 +77,31 @@ const (
 	// pass it by, and a typed read of its tables in a [Tx] fails.
 	LeaveStale
 )
+
+func (o Options) withDefaults() Options {
+	o.Timeout = max(0, cmp.Or(o.Timeout, 30*time.Second))
+	o.BufferRows = cmp.Or(o.BufferRows, 1<<18)
+	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
+	if o.Now == nil {
+		o.Now = time.Now
+	}
+	return o
+}
+
+func (o Options) backendConfig(ctx context.Context, target string, schema *catalog.Schema) backend.Config {
+	config := backend.Config{
+		Target:   target,
+		ReadOnly: o.ReadOnly,
+		Create:   !o.ReadOnly && o.Create != CreateNever && schema.Own() != nil,
+		Relaxed:  o.RelaxedSync,
+		Timeout:  o.Timeout,
+		Before:   link.Open(o),
+	}
+	if config.Before == nil && o.Logger.Enabled(ctx, slog.LevelDebug) {
+		config.Before = func(sql string) error {
+			o.Logger.Debug("statement", "sql", sql)
+			return nil
+		}
+	}
+	return config
+}

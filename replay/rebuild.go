@@ -3,14 +3,11 @@ package replay
 import (
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 	"time"
 
 	"github.com/refold/refold/internal/backend"
-	"github.com/refold/refold/internal/data"
-	"github.com/refold/refold/internal/pipeline"
-	"github.com/refold/refold/internal/spill"
+	"github.com/refold/refold/replay/internal/catalog"
+	"github.com/refold/refold/replay/internal/rebuild"
 )
 
 // RebuildOptions says what to rebuild, and how. The zero value rebuilds every
@@ -64,7 +61,7 @@ type Orphans struct {
 // [*capability.RecordError]. Unless IfStale is set it also takes a projection back
 // from a build that superseded this one.
 func (s *Store) Rebuild(ctx context.Context, options RebuildOptions) (Report, error) {
-	chosen, err := s.only(options.Only)
+	chosen, err := s.schema.Only(options.Only)
 	if err != nil {
 		return Report{}, err
 	}
@@ -72,111 +69,68 @@ func (s *Store) Rebuild(ctx context.Context, options RebuildOptions) (Report, er
 		return Report{}, errors.New("a dry run rolls one transaction back, so it cannot be online; compare instead, which blocks no writer")
 	}
 	if options.IfStale {
-		return s.rebuild(ctx, chosen, options, Stale, Behind)
+		return s.rebuild(ctx, chosen, options, catalog.Stale, catalog.Behind)
 	}
-	return s.rebuild(ctx, chosen, options, Stale, Behind, Current, Superseded)
+	return s.rebuild(ctx, chosen, options, catalog.Stale, catalog.Behind, catalog.Current, catalog.Superseded)
 }
-
-var errDryRun = errors.New("dry run")
 
 // rebuild rebuilds those of the candidates that are in one of these states once it
 // has the rebuild lock, so that processes which wait for it use each other's work.
-func (s *Store) rebuild(ctx context.Context, candidates []*declared, options RebuildOptions, states ...State) (Report, error) {
+func (s *Store) rebuild(ctx context.Context, candidates []*catalog.Projection, options RebuildOptions, states ...catalog.State) (Report, error) {
 	start := time.Now()
 	release, err := s.lockRebuild(ctx)
 	if err != nil {
 		return Report{}, err
 	}
 	defer release()
-	if !options.DryRun {
-		if err := s.prepare(ctx, options); err != nil {
-			return Report{}, err
-		}
+
+	r := rebuildRequest{store: s, candidates: candidates, states: states, options: options}
+	result, err := r.run(ctx)
+	if err != nil {
+		return Report{}, s.publicError(err)
 	}
-	var b *build
-	err = s.examine(ctx, backend.Bulk, func(t *session) error {
-		chosen, err := t.choose(candidates, options, states)
-		if err == nil && options.Online && len(chosen) > 0 {
-			b, err = t.stage(chosen, true)
-		} else if err == nil {
-			b, err = t.rebuildHere(chosen)
-		}
-		if err == nil && options.DryRun {
-			return errDryRun
-		}
-		return err
-	})
-	if err == nil && b.online {
-		err = s.finishOnline(ctx, b)
+	report := publicReport(result)
+	if len(report.Tables) > 0 {
+		report.WALKept = s.db.Backend.Shrink(ctx)
+		s.options.Logger.Info("rebuilt", "history", s.schema.Name, "tables", len(report.Tables),
+			"records", report.Records, "dry_run", options.DryRun, "took", time.Since(start))
 	}
-	if err != nil && !errors.Is(err, errDryRun) {
-		return Report{}, err
-	}
-	if len(b.stages) > 0 {
-		b.report.WALKept = s.db.Shrink(ctx)
-		s.options.Logger.Info("rebuilt", "history", s.schema.Name, "tables", len(b.stages), "records", b.report.Records, "dry_run", options.DryRun, "took", time.Since(start))
-	}
-	for _, o := range b.report.Orphans {
+	for _, o := range report.Orphans {
 		s.options.Logger.Warn("orphaned rows", "table", o.Table, "parent", o.Parent, "rows", o.Rows)
 	}
-	b.report.Seconds = time.Since(start).Seconds()
-	return b.report, nil
+	report.Seconds = time.Since(start).Seconds()
+	return report, nil
 }
 
 func (s *Store) lockRebuild(ctx context.Context) (release func(), err error) {
-	if err := s.writable(); err != nil {
+	if err := s.db.CheckWritable(); err != nil {
 		return nil, err
 	}
-	return s.db.LockRebuild(ctx)
+	return s.db.Backend.LockRebuild(ctx)
 }
 
-// prepare commits what stands whether or not the rebuild succeeds.
-func (s *Store) prepare(ctx context.Context, options RebuildOptions) error {
-	if err := s.clearScratch(ctx); err != nil || len(options.Skip)+len(options.Unskip) == 0 {
+func (s *Store) rebuildJob(projections []*catalog.Projection) rebuild.Job {
+	return rebuild.Job{Projections: projections, BufferRows: s.options.BufferRows, Progress: s.options.Progress}
+}
+
+func publicReport(result rebuild.Result) Report {
+	report := Report{Records: result.Records, Head: result.Head, Tables: []TableReport{}, Orphans: []Orphans{}}
+	for _, table := range result.Tables {
+		report.Tables = append(report.Tables, TableReport{Name: table.Name, Projection: table.Projection, Rows: table.Rows})
+	}
+	for _, orphans := range result.Orphans {
+		report.Orphans = append(report.Orphans, Orphans(orphans))
+	}
+	return report
+}
+
+// Drop removes [Retired] projections and their tables, in one transaction. History
+// is untouched, so a build that declares one again rebuilds it.
+func (s *Store) Drop(ctx context.Context, projections ...string) error {
+	release, err := s.lockRebuild(ctx)
+	if err != nil {
 		return err
 	}
-	return s.transact(ctx, backend.Write, func(t *session) error { return t.skip(options.Skip, options.Unskip) })
-}
-
-func (t *session) choose(candidates []*declared, options RebuildOptions, wanted []State) (chosen []*declared, err error) {
-	if options.DryRun {
-		if err := t.skip(options.Skip, options.Unskip); err != nil {
-			return nil, err
-		}
-	}
-	states, err := t.states()
-	if err != nil {
-		return nil, err
-	}
-	for _, p := range candidates {
-		if state := states[p.index].State; slices.Contains(wanted, state) {
-			chosen = append(chosen, p)
-		} else if state == Superseded {
-			return nil, &StaleError{detached(states)[p.index]}
-		}
-	}
-	return chosen, t.evolve()
-}
-
-// rebuildHere rebuilds projections within t.
-func (t *session) rebuildHere(chosen []*declared) (*build, error) {
-	b, err := t.stage(chosen, false)
-	if err != nil || len(chosen) == 0 {
-		return b, err
-	}
-	err = t.beside(t.ctx, func(reader *session) error {
-		if reader.head != t.head {
-			return fmt.Errorf("the rebuild's reader is at record %d, and its writer at %d; nothing was changed, so run it again", reader.head, t.head)
-		}
-		return pipeline.WriteBehind(b.loadInto(t.tx), func(sink data.Sink) error {
-			return spill.InOrder(t.ctx, sink, func(sink data.Sink) error { return b.finish(reader, sink) })
-		})
-	})
-	if err == nil {
-		err = b.publish(t)
-	}
-	if err == nil {
-		err = b.findOrphans(t)
-	}
-	return b, err
+	defer release()
+	return s.transact(ctx, backend.Bulk, func(session *catalog.Session) error { return session.DropRetired(projections) })
 }

@@ -3,19 +3,18 @@ package replay
 import (
 	"context"
 	"iter"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/jmoiron/sqlx"
 
 	"github.com/refold/refold/capability"
 	"github.com/refold/refold/internal/backend"
-	"github.com/refold/refold/internal/data"
 	"github.com/refold/refold/internal/link"
+	"github.com/refold/refold/internal/table"
+	"github.com/refold/refold/replay/internal/catalog"
 )
 
-type readerBox = link.Box[link.Reader]
+type readerBox = link.Box[table.Reader]
 
 // Snapshot is one consistent state of the store. It is a typedtable.Reader.
 type Snapshot struct {
@@ -26,27 +25,37 @@ type Snapshot struct {
 // Read runs fn on a snapshot. In WAL mode and on PostgreSQL it neither waits for
 // writers nor blocks them.
 func (s *Store) Read(ctx context.Context, fn func(*Snapshot) error) error {
-	return s.transact(ctx, backend.Snapshot, func(t *session) error {
-		v := &view{session: t}
+	return s.transact(ctx, backend.Snapshot, func(session *catalog.Session) error {
+		v := &view{store: s, session: session}
 		defer v.end()
-		return fn(v.snapshot())
+		snapshot := v.snapshot()
+		return fn(&snapshot)
 	})
 }
 
 // Head returns the seq of the latest record, or 0 if there is none.
-func (s *Snapshot) Head() int64 { return s.view.head }
+func (s *Snapshot) Head() int64 { return s.view.head() }
 
 // Now returns the store's clock, as a record appended now would hold it.
-func (s *Snapshot) Now() time.Time { return s.view.options.Now().UTC().Truncate(time.Microsecond) }
+func (s *Snapshot) Now() time.Time {
+	return s.view.store.options.Now().UTC().Truncate(time.Microsecond)
+}
 
 // Skipped returns the seqs that reads pass over, because an operator said so.
-func (s *Snapshot) Skipped() []int64 { return slices.Clone(s.view.catalog.Skipped) }
+func (s *Snapshot) Skipped() []int64 { return s.view.session.Skipped() }
 
 // Records returns the records that q picks, with all their capabilities. It passes
 // over skipped records, and kinds that only another program declares. An error
 // ends the sequence.
 func (s *Snapshot) Records(q capability.Query) iter.Seq2[capability.Record, error] {
-	return s.view.history.Records(s.view, &s.view.stored, link.Span{After: link.Start, Through: s.view.head}, q, new(int))
+	query := openQuery(q)
+	query.Through = min(query.Through, s.Head()) // Records that a Tx appends later are left out.
+	return func(yield func(capability.Record, error) bool) {
+		err := s.view.selectRecords(query, func(r capability.Record, _ int) bool { return yield(r, nil) })
+		if err != nil {
+			yield(capability.Record{}, err)
+		}
+	}
 }
 
 // Record returns the record at seq, and whether there is one.
@@ -60,15 +69,16 @@ func (s *Snapshot) Record(seq int64) (capability.Record, bool, error) {
 // Kinds returns the catalogued kinds of which history has a record, whichever
 // program declared them. An adopted log catalogues none.
 func (s *Snapshot) Kinds() ([]string, error) {
+	if _, err := s.view.Flush(); err != nil {
+		return nil, err
+	}
 	var present []string
-	for _, kind := range slices.Sorted(maps.Keys(s.view.catalog.Kinds)) {
-		q, err := s.view.Flushed("")
+	for _, kind := range s.view.session.Kinds() {
+		found, err := s.view.session.History().HasKind(kind)
 		if err != nil {
 			return nil, err
 		}
-		if row, err := backend.First(q.Query("SELECT 1 FROM "+backend.Quote(s.view.layout.Header)+" WHERE kind = $1 LIMIT 1", data.Text(kind))); err != nil {
-			return nil, err
-		} else if row != nil {
+		if found {
 			present = append(present, kind)
 		}
 	}
@@ -78,52 +88,3 @@ func (s *Snapshot) Kinds() ([]string, error) {
 // SQL returns the snapshot for plain statements, as in sqlx.SelectContext. They
 // are passed on untouched, so they use the database's own placeholders.
 func (s *Snapshot) SQL() sqlx.QueryerContext { return plainSQL{s.view} }
-
-// view is a session as its caller's reads see it. It is the link.Reader of a
-// Snapshot and of a Tx.
-type view struct {
-	*session
-	live    *live // nil in a read snapshot
-	ended   bool
-	cancels []context.CancelFunc // of the caller's own queries
-}
-
-func (v *view) snapshot() *Snapshot { return &Snapshot{link.Hide[link.Reader](v), v} }
-
-// end also closes any rows that the caller left open.
-func (v *view) end() {
-	v.ended = true
-	for _, cancel := range v.cancels {
-		cancel()
-	}
-}
-
-func (v *view) Buffered(table link.Table) link.Overlay {
-	if v.live == nil || v.ended || v.live.failure != nil {
-		return nil
-	}
-	for _, f := range v.live.folds {
-		if i := slices.Index(f.Tables, table); i >= 0 {
-			return f.Overlays[i]
-		}
-	}
-	return nil
-}
-
-func (v *view) Flushed(table string) (backend.Querier, error) {
-	if v.ended {
-		return nil, backend.ErrEnded
-	}
-	if owner := v.owners[table]; owner != nil {
-		status := v.verdicts[owner.index]
-		if v.live != nil && v.live.states[owner.index].State == Stale {
-			return nil, &StaleError{v.live.states[owner.index]}
-		} else if status.Reason = v.unreadable[table]; status.Reason != "" {
-			return nil, &StaleError{status}
-		}
-	}
-	if v.live != nil {
-		return v.tx, v.live.flush()
-	}
-	return v.tx, nil
-}

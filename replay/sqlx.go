@@ -13,10 +13,10 @@ import (
 type plainSQL struct{ view *view }
 
 func (p plainSQL) conn() (*sqlx.Conn, error) {
-	if _, err := p.view.Flushed(""); err != nil {
+	if _, err := p.view.Flush(); err != nil {
 		return nil, err
 	}
-	return p.view.tx.SQL()
+	return p.view.session.Tx.SQL()
 }
 
 // scoped returns a context that ends with the transaction.
@@ -61,7 +61,7 @@ func (p plainSQL) QueryRowxContext(ctx context.Context, query string, args ...an
 	return conn.QueryRowxContext(p.scoped(ctx), query, args...)
 }
 
-func (p plainSQL) DriverName() string { return p.view.db.Info().DriverName }
+func (p plainSQL) DriverName() string { return p.view.store.db.Backend.Info().DriverName }
 
 func (p plainSQL) Rebind(query string) string {
 	return sqlx.Rebind(sqlx.BindType(p.DriverName()), query)

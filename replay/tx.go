@@ -10,6 +10,8 @@ import (
 
 	"github.com/refold/refold/capability"
 	"github.com/refold/refold/internal/backend"
+	"github.com/refold/refold/internal/history"
+	"github.com/refold/refold/internal/link"
 )
 
 // Tx is a write transaction. It reads as a [Snapshot] does, and its reads see what
@@ -20,13 +22,13 @@ type Tx struct{ Snapshot }
 // Writers take turns, so nothing that fn reads can change before it commits: this
 // is where business rules belong. Projections are checked and caught up first.
 func (s *Store) Write(ctx context.Context, fn func(*Tx) error) error {
-	return s.write(ctx, s.options.OnStale, func(l *live) error {
-		if _, err := l.catchUp(0); err != nil {
+	return s.write(ctx, s.options.OnStale, func(w *writer) error {
+		if _, err := w.catchUp(0); err != nil {
 			return err
 		}
-		v := &view{session: l.session, live: l}
+		v := &view{store: s, session: w.session, writer: w}
 		defer v.end()
-		return fn(&Tx{*v.snapshot()})
+		return fn(&Tx{v.snapshot()})
 	})
 }
 
@@ -48,23 +50,24 @@ func (s *Store) Append(ctx context.Context, r capability.Record) (seq int64, err
 // A record that does not fit its kind is refused, and the transaction may go on.
 // If a handler fails, so does the whole transaction.
 func (tx *Tx) Append(r capability.Record) (int64, error) {
-	l := tx.view.live
+	head := tx.Head()
 	switch {
 	case tx.view.ended:
 		return 0, backend.ErrEnded
-	case l.layout.Adopted:
+	case tx.view.store.schema.Own() == nil:
 		return 0, fmt.Errorf("an adopted log is %w; append with the program that owns it", ErrReadOnly)
-	case r.Seq == 0 && l.head == math.MaxInt64:
+	case r.Seq == 0 && head == math.MaxInt64:
 		return 0, errors.New("history has used the highest seq that there is")
 	case r.Seq == 0:
-		r.Seq = l.head + 1
-	case r.Seq <= l.head:
-		return 0, &capability.RecordError{Seq: r.Seq, Kind: r.Kind, Err: fmt.Errorf("its seq must be above the head, %d", l.head)}
+		r.Seq = head + 1
+	case r.Seq <= head:
+		return 0, &capability.RecordError{Seq: r.Seq, Kind: r.Kind, Err: fmt.Errorf("its seq must be above the head, %d", head)}
 	}
 	if r.At.IsZero() {
 		r.At = tx.Now()
 	}
-	if err := l.append(r); err != nil {
+	record := history.Record{Header: history.Header(r.Header), Parts: link.Open(r)}
+	if err := tx.view.writer.append(record); err != nil {
 		return 0, err
 	}
 	return r.Seq, nil

@@ -7,26 +7,24 @@ import (
 	"unsafe"
 
 	"github.com/refold/refold/internal/data"
+	"github.com/refold/refold/internal/table"
 )
 
 // maxKey keeps a key, or a key with the columns of an index, well within what a
 // PostgreSQL index entry holds.
 const maxKey = 2000
 
-// codec moves rows between a struct and the database. It is the link.Table of a
+// codec moves rows between a struct and the database. It is the table.Codec of a
 // Table, and trusts its callers to pass pointers of the declared types.
 type codec struct {
-	shape    *data.Shape
-	rowType  reflect.Type
-	fields   []field  // in the shape's order
-	key      []field  // the key columns, at their offsets in the key type
-	byPrefix []string // the SELECT by each number of leading key columns
-	indexed  [][]int  // for each index, its columns that are not in the key
+	shape   *data.Shape
+	rowType reflect.Type
+	fields  []field // in the shape's order
+	key     []field // the key columns, at their offsets in the key type
+	indexed [][]int // for each index, its columns that are not in the key
 }
 
 func address(pointer any) unsafe.Pointer { return reflect.ValueOf(pointer).UnsafePointer() }
-
-func (c *codec) Shape() *data.Shape { return c.shape }
 
 func (c *codec) refuse(f *field, err error) error {
 	return &data.ValueError{Table: c.shape.Name, Column: f.Name, Err: err}
@@ -41,7 +39,8 @@ func (c *codec) pack(dst []byte, fields []field, base unsafe.Pointer) ([]byte, i
 		if err != nil {
 			return nil, 0, c.refuse(f, err)
 		}
-		if size += len(v.Text); v.Class < data.ClassText {
+		size += len(v.Text)
+		if v.Class < data.ClassText {
 			size += 8
 		}
 		if f.key && size > maxKey {
@@ -53,7 +52,8 @@ func (c *codec) pack(dst []byte, fields []field, base unsafe.Pointer) ([]byte, i
 }
 
 func (c *codec) Pack(dst []byte, row any) ([]byte, int, error) {
-	base, start := address(row), len(dst)
+	base := address(row)
+	start := len(dst)
 	dst, keySize, err := c.pack(dst, c.fields[:c.shape.Keys], base)
 	if err != nil {
 		return nil, 0, err
@@ -74,7 +74,8 @@ func (c *codec) checkIndexes(base unsafe.Pointer, keySize int) error {
 			if err != nil {
 				return err
 			}
-			if size += more; size > maxKey {
+			size += more
+			if size > maxKey {
 				return c.refuse(&c.fields[i], fmt.Errorf("its index entry takes %d bytes with the key, over the limit of %d", size, maxKey))
 			}
 		}
@@ -82,17 +83,18 @@ func (c *codec) checkIndexes(base unsafe.Pointer, keySize int) error {
 	return nil
 }
 
-func (c *codec) Key(dst []byte, key any) ([]byte, error) {
+func (c *codec) packKey(dst []byte, key any) ([]byte, error) {
 	dst, _, err := c.pack(dst, c.key, address(key))
 	return dst, err
 }
 
-func (c *codec) Prefix(t reflect.Type) (func([]byte, any) ([]byte, error), int, error) {
+func (c *codec) planPrefixPacker(t reflect.Type) (table.KeyPacker, int, error) {
 	fields, err := c.planPrefix(t)
-	return func(dst []byte, prefix any) ([]byte, error) {
+	pack := func(dst []byte, prefix any) ([]byte, error) {
 		dst, _, err := c.pack(dst, fields, address(prefix))
 		return dst, err
-	}, len(fields), err
+	}
+	return pack, len(fields), err
 }
 
 func (c *codec) Unpack(row any, packed string) error {

@@ -63,7 +63,7 @@ func declare(name string, key, row reflect.Type, indexes []Index) (*codec, error
 	for _, index := range indexes {
 		c.shape.Indexes = append(c.shape.Indexes, slices.Clone(index))
 	}
-	return c, errors.Join(c.planIndexes(), c.planStored())
+	return c, c.planIndexes()
 }
 
 func planStruct(t reflect.Type, base uintptr) ([]field, error) {

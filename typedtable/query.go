@@ -9,6 +9,7 @@ import (
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/data"
 	"github.com/refold/refold/internal/link"
+	"github.com/refold/refold/internal/table"
 )
 
 // Reader is what a table is read through: a *replay.Snapshot or a *replay.Tx.
@@ -30,11 +31,11 @@ type Query struct {
 
 // Get returns the row with a key, and whether there is one.
 func (t *Table[K, R]) Get(from Reader, key K) (row R, found bool, err error) {
-	packedKey, err := t.codec.Key(nil, &key)
+	packedKey, err := t.codec.packKey(nil, &key)
 	if err != nil {
 		return row, false, err
 	}
-	packed, err := t.codec.get(link.Open(from), string(packedKey))
+	packed, err := getPacked(link.Open(from), t.table, packedKey)
 	if err != nil || packed == "" {
 		return row, false, err
 	}
@@ -42,15 +43,15 @@ func (t *Table[K, R]) Get(from Reader, key K) (row R, found bool, err error) {
 	return row, err == nil, err
 }
 
-func (c *codec) get(from link.Reader, key string) (string, error) {
-	if overlay := from.Buffered(c); overlay != nil {
-		return overlay.Get(key)
+func getPacked(from table.Reader, t *table.Table, key []byte) (string, error) {
+	if buffer := from.Buffer(t); buffer != nil {
+		return buffer.Get(key)
 	}
-	q, err := from.Flushed(c.shape.Name)
+	db, err := from.Flush(t.Shape.Name)
 	if err != nil {
 		return "", err
 	}
-	for row, err := range c.Stored(q, key) {
+	for row, err := range t.Stored(db, string(key)) {
 		return row, err
 	}
 	return "", nil
@@ -61,7 +62,12 @@ func (c *codec) get(from link.Reader, key string) (string, error) {
 func (t *Table[K, R]) Select(from Reader, q Query) iter.Seq2[R, error] {
 	return func(yield func(R, error) bool) {
 		var row R
-		for values, err := range t.codec.rows(link.Open(from), q) {
+		rows, err := selectRows(link.Open(from), t.table, q)
+		if err != nil {
+			yield(row, err)
+			return
+		}
+		for values, err := range rows {
 			if err == nil {
 				err = t.codec.Decode(&row, 0, values)
 			}
@@ -72,42 +78,48 @@ func (t *Table[K, R]) Select(from Reader, q Query) iter.Seq2[R, error] {
 	}
 }
 
-func (c *codec) rows(from link.Reader, q Query) data.Rows {
-	filters := make([]link.Filter, 0, len(q.Where))
+func selectRows(from table.Reader, t *table.Table, q Query) (data.Rows, error) {
+	var filters []table.Filter
 	for _, f := range q.Where {
-		if f := link.Open(f); f.Op != "" {
-			filters = append(filters, f)
+		if filter := link.Open(f); filter.Op != "" {
+			filters = append(filters, filter)
 		}
 	}
-	if prefix, ok := c.keyPrefix(filters, q); ok {
-		if overlay := from.Buffered(c); overlay != nil {
-			if rows, ok, err := overlay.List(prefix, len(filters)); err != nil {
-				return data.Failed[[]data.Value](err)
-			} else if ok {
-				return unpacked(rows)
-			}
-		}
+	lister, buffered := from.Buffer(t).(table.Lister)
+	if prefix, isPrefix := keyPrefix(t.Shape, filters, q); buffered && isPrefix {
+		rows, err := lister.List(prefix, len(filters))
+		return unpacked(rows), err
 	}
-	sql, args, err := c.statement(filters, q)
+
+	if q.Limit < 0 {
+		return nil, fmt.Errorf("%s: the limit %d is negative; use 0 for none", t.Shape.Name, q.Limit)
+	}
+	var args backend.Args
+	conditions, err := t.Conditions("t", filters, &args)
 	if err != nil {
-		return data.Failed[[]data.Value](err)
+		return nil, err
 	}
-	db, err := from.Flushed(c.shape.Name)
+	order, err := orderBy(t, q)
 	if err != nil {
-		return data.Failed[[]data.Value](err)
+		return nil, err
 	}
-	return backend.Limited(db, sql, args, q.Limit)
+	db, err := from.Flush(t.Shape.Name)
+	if err != nil {
+		return nil, err
+	}
+	return backend.Limited(db, t.Select(conditions)+order, args, q.Limit), nil
 }
 
 // keyPrefix recognises a query for the rows that share leading key columns,
 // which a write transaction can answer without flushing.
-func (c *codec) keyPrefix(filters []link.Filter, q Query) (string, bool) {
-	if len(filters) == 0 || len(filters) > c.shape.Keys || len(q.OrderBy) > 0 || q.Descending || q.Limit != 0 {
+func keyPrefix(shape *data.Shape, filters []table.Filter, q Query) (string, bool) {
+	if len(filters) == 0 || len(filters) > shape.Keys || len(q.OrderBy) > 0 || q.Descending || q.Limit != 0 {
 		return "", false
 	}
 	var prefix []byte
 	for i, f := range filters {
-		if f.Op != "=" || f.Err != nil || f.Column != c.fields[i].Name || f.Type != c.fields[i].Type {
+		key := shape.Columns[i]
+		if f.Op != "=" || f.Err != nil || f.Column != key.Name || f.Type != key.Type {
 			return "", false
 		}
 		prefix = data.Pack(prefix, f.Values[0])
@@ -125,69 +137,29 @@ func unpacked(rows []string) data.Rows {
 	}
 }
 
-func (c *codec) Stored(q backend.Querier, prefix string) iter.Seq2[string, error] {
-	return func(yield func(string, error) bool) {
-		values, packed := data.UnpackAll(prefix), make([]byte, 0, 128)
-		for row, err := range q.Query(c.byPrefix[len(values)-1], values...) {
-			if !yield(string(data.PackAll(packed, row)), err) {
-				return
-			}
-		}
-	}
-}
-
-// planStored builds the statements that every append runs.
-func (c *codec) planStored() error {
-	var filters []link.Filter
-	for _, key := range c.fields[:c.shape.Keys] {
-		filters = append(filters, link.Filter{Column: key.Name, Op: "=", Type: key.Type, Values: []data.Value{{Class: key.Type.Class()}}})
-		sql, _, err := c.statement(filters, Query{})
-		if err != nil {
-			return err
-		}
-		// With an ORDER BY, SQLite would compile it again for each new argument.
-		sql, _, _ = strings.Cut(sql, " ORDER BY ")
-		c.byPrefix = append(c.byPrefix, sql)
-	}
-	return nil
-}
-
-// statement builds the one form of SELECT that typed reads use.
-func (c *codec) statement(filters []link.Filter, q Query) (sql string, args backend.Args, err error) {
-	if q.Limit < 0 {
-		return "", nil, fmt.Errorf("%s: the limit %d is negative; use 0 for none", c.shape.Name, q.Limit)
-	}
-	conditions, err := c.Conditions("t", filters, &args)
-	if err != nil {
-		return "", nil, err
-	}
-	sql = "SELECT " + backend.List("t.", c.shape.Names()) + " FROM " + backend.Quote(c.shape.Name) + " t"
-	if len(conditions) > 0 {
-		sql += " WHERE " + strings.Join(conditions, " AND ")
-	}
-	order, err := c.order(q)
-	return sql + " ORDER BY " + order, args, err
-}
-
-func (c *codec) order(q Query) (string, error) {
+// orderBy renders the query's order, with the key to break ties.
+func orderBy(t *table.Table, q Query) (string, error) {
 	names := slices.Clone(q.OrderBy)
-	for _, key := range c.fields[:c.shape.Keys] {
-		if !slices.Contains(names, key.Name) {
-			names = append(names, key.Name)
+	for _, key := range t.Shape.KeyNames() {
+		if !slices.Contains(names, key) {
+			names = append(names, key)
 		}
 	}
 	direction, nulls := "", " NULLS FIRST"
 	if q.Descending {
 		direction, nulls = " DESC", " NULLS LAST"
 	}
-	for i, name := range names {
-		column, err := c.column(name)
+	var terms []string
+	for _, name := range names {
+		column, err := t.Column(name)
 		if err != nil {
 			return "", err
 		}
-		if names[i] = "t." + backend.Quote(name) + direction; column.Nullable {
-			names[i] += nulls
+		term := "t." + backend.Quote(name) + direction
+		if column.Nullable {
+			term += nulls
 		}
+		terms = append(terms, term)
 	}
-	return strings.Join(names, ", "), nil
+	return " ORDER BY " + strings.Join(terms, ", "), nil
 }

@@ -232,21 +232,13 @@ func setBytes(p unsafe.Pointer, v data.Value) error {
 
 func detachSlice[T any](p unsafe.Pointer) { *(*[]T)(p) = slices.Clone(*(*[]T)(p)) }
 
-// The years that RFC 3339 can write, in seconds since 1970.
-const firstSecond, lastSecond = -62167219200, 253402300799
-
-func getTime(p unsafe.Pointer) (data.Value, error) {
-	t := *(*time.Time)(p)
-	if s := t.Unix(); s < firstSecond || s > lastSecond {
-		return data.Value{}, fmt.Errorf("the year %d is outside 0 to 9999", t.UTC().Year())
-	}
-	return data.Int(t.UnixMicro()), nil
-}
+func getTime(p unsafe.Pointer) (data.Value, error) { return data.Time(*(*time.Time)(p)) }
 
 func setTime(p unsafe.Pointer, v data.Value) error {
-	if v.Class != data.ClassInt || v.Int < firstSecond*1e6 || v.Int/1e6 > lastSecond {
+	t, valid := v.Time()
+	if !valid {
 		return wrongType(v, "a time in microseconds since 1970")
 	}
-	*(*time.Time)(p) = time.UnixMicro(v.Int).UTC()
+	*(*time.Time)(p) = t
 	return nil
 }

@@ -7,14 +7,16 @@ import (
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/data"
 	"github.com/refold/refold/internal/link"
+	"github.com/refold/refold/internal/table"
 )
 
-type tableBox = link.Box[link.Table]
+type tableBox = link.Box[*table.Typed]
 
 // Table is a table whose rows are R and whose key is K. It holds no data and no
 // connection, and is safe for concurrent use.
 type Table[K, R any] struct {
 	tableBox
+	table *table.Table
 	codec *codec
 }
 
@@ -31,7 +33,8 @@ func New[K, R any](name string, indexes ...Index) *Table[K, R] {
 	if err != nil {
 		panic(fmt.Errorf("typedtable: table %q: %w", name, err))
 	}
-	return &Table[K, R]{link.Hide[link.Table](c), c}
+	typed := &table.Typed{Table: table.New(c.shape, c), PackKey: c.packKey, PlanPrefix: c.planPrefixPacker}
+	return &Table[K, R]{tableBox: link.Hide(typed), table: typed.Table, codec: c}
 }
 
 // Name returns the table's name.

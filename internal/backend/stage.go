@@ -25,19 +25,13 @@ type Replacement struct {
 	NewName, AuxName string
 }
 
-// Replacements pairs each shape with its live table, and gives it scratch names.
-func Replacements(shapes []*data.Shape, live map[string]*Table) []Replacement {
+// NameScratch gives each replacement its scratch names.
+func NameScratch(replacements []Replacement) {
 	token := strings.ToLower(rand.Text()[:8])
-	replacements := make([]Replacement, len(shapes))
-	for i, shape := range shapes {
-		replacements[i] = Replacement{
-			Table:    shape,
-			Existing: live[shape.Name],
-			NewName:  fmt.Sprintf("%snew_%s_%d", OwnPrefix, token, i),
-			AuxName:  fmt.Sprintf("%saux_%s_%d", OwnPrefix, token, i),
-		}
+	for i := range replacements {
+		replacements[i].NewName = fmt.Sprintf("%snew_%s_%d", OwnPrefix, token, i)
+		replacements[i].AuxName = fmt.Sprintf("%saux_%s_%d", OwnPrefix, token, i)
 	}
-	return replacements
 }
 
 // Staged is the tables of a rebuild, from their creation to their publication.

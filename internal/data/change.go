@@ -19,5 +19,17 @@ type Change struct {
 	Overlaps bool
 }
 
+// RowsGained returns how many more rows the table has after the change. It takes an
+// upsert to replace a row, and a delete to find one.
+func (c Change) RowsGained() int64 {
+	switch c.Op {
+	case Insert:
+		return int64(c.Rows.Len())
+	case Delete:
+		return -int64(c.Rows.Len())
+	}
+	return 0
+}
+
 // Sink takes changes, and owns each one's rows from then on.
 type Sink func(Change) error

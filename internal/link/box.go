@@ -1,6 +1,5 @@
-// Package link is how the public packages reach into one another without
-// exporting anything: a box that hides a value inside a public type, and the
-// small interfaces that travel in it.
+// Package link is the box in which a public type hides a value of the untyped core.
+// It lets the public packages hand such values to one another without exporting them.
 package link
 
 // Box hides a value. A public type embeds one under an unexported alias.

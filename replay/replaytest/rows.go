@@ -17,11 +17,11 @@ type Expectation struct{ check func(*replay.Snapshot) error }
 // Rows expects a table to have exactly these rows, in any order. They are compared
 // as stored, so a time's zone does not matter, and a nil list equals an empty one.
 func Rows[K, R any](table *typedtable.Table[K, R], want ...R) Expectation {
-	codec := link.Open(table)
+	declared := link.Open(table).Table
 	return Expectation{func(s *replay.Snapshot) error {
 		sides := map[string]string{} // by packed row: "-" if only wanted, "+" if only stored
 		add := func(row R, side string) error {
-			packed, _, err := codec.Pack(nil, &row)
+			packed, _, err := declared.Codec.Pack(nil, &row)
 			if sides[string(packed)] == "-" && side == "+" {
 				side = " "
 			}
@@ -44,7 +44,7 @@ func Rows[K, R any](table *typedtable.Table[K, R], want ...R) Expectation {
 		var diff strings.Builder
 		equal := true
 		for _, row := range slices.Sorted(maps.Keys(sides)) {
-			fmt.Fprintf(&diff, "\n%s %s", sides[row], codec.Shape().Describe(row))
+			fmt.Fprintf(&diff, "\n%s %s", sides[row], declared.Shape.Describe(row))
 			equal = equal && sides[row] == " "
 		}
 		if equal {

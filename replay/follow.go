@@ -1,0 +1,104 @@
+package replay
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"iter"
+
+	"github.com/refold/refold/capability"
+	"github.com/refold/refold/internal/data"
+	"github.com/refold/refold/internal/history"
+	"github.com/refold/refold/replay/internal/catalog"
+)
+
+// Follow returns the records that q picks, those in history and then each new one,
+// once and in order, whichever process appends it. It holds no transaction while
+// the caller works, so a slow caller blocks no writer, and it resumes after a lost
+// connection.
+//
+// The sequence ends at q's Through or Limit, or else with an error: ctx's, when
+// ctx ends.
+func (s *Store) Follow(ctx context.Context, q capability.Query) iter.Seq2[capability.Record, error] {
+	if q.Descending {
+		return data.Failed[capability.Record](errors.New("records can be followed only in rising order"))
+	}
+	return func(yield func(capability.Record, error) bool) {
+		f := follower{query: openQuery(q)}
+		err := s.onChange(ctx, func() error {
+			for more := true; more; {
+				var page []capability.Record
+				err := s.Read(ctx, func(snapshot *Snapshot) (err error) {
+					page, more, err = f.nextPage(snapshot.view)
+					return err
+				})
+				if err != nil {
+					return err
+				}
+				for _, r := range page {
+					if !yield(r, nil) {
+						return errEnough
+					}
+				}
+				if f.done {
+					return errEnough
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			yield(capability.Record{}, err)
+		}
+	}
+}
+
+// follower is a query that moves on, a page at a time.
+type follower struct {
+	query history.Query // with its After and its Limit as of the last page
+	done  bool
+}
+
+// nextPage reads the next records, and reports whether the snapshot may have more.
+func (f *follower) nextPage(v *view) (page []capability.Record, more bool, err error) {
+	const pageRecords, pageBytes = 256, 4 << 20
+	q := f.query
+	q.Through = min(q.Through, f.listedThrough(v.session))
+	q.Limit = min(cmp.Or(q.Limit, pageRecords), pageRecords)
+	size := 0
+	err = v.selectRecords(q, func(r capability.Record, bytes int) bool {
+		page = append(page, r)
+		size += bytes
+		more = len(page) == q.Limit || size >= pageBytes
+		return !more
+	})
+	if err != nil {
+		return nil, false, err
+	}
+
+	examined := q.Through
+	if more {
+		examined = page[len(page)-1].Seq
+	}
+	// An empty history has the head 0, and an adopted one may yet get a record 0.
+	if len(page) > 0 || examined != 0 {
+		f.query.After = max(f.query.After, examined)
+	}
+	f.done = f.query.After >= f.query.Through
+	if f.query.Limit > 0 {
+		f.query.Limit -= len(page)
+		f.done = f.done || f.query.Limit == 0
+	}
+	return page, more, nil
+}
+
+// listedThrough returns the last seq for which the query's answer is final. A listing
+// has its rows only as far as its projection has read.
+func (f *follower) listedThrough(session *catalog.Session) int64 {
+	through := session.Head
+	for _, table := range f.query.Listings() {
+		if position, owned := session.PositionOfTable(table); owned {
+			through = min(through, position.Seq)
+		}
+	}
+	return through
+}

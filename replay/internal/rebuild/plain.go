@@ -1,0 +1,47 @@
+package rebuild
+
+import (
+	"fmt"
+
+	"github.com/refold/refold/internal/data"
+	"github.com/refold/refold/internal/pipeline"
+	"github.com/refold/refold/internal/spill"
+	"github.com/refold/refold/replay/internal/catalog"
+)
+
+// Plain rebuilds projections within one write transaction.
+func Plain(s *catalog.Session, job Job) (Result, error) {
+	if len(job.Projections) == 0 {
+		return Result{Head: s.Head}, nil
+	}
+	b, err := newBuild(s, job)
+	if err != nil {
+		return Result{}, err
+	}
+	staged, err := s.Tx.Stage(b.replacements)
+	if err != nil {
+		return Result{}, err
+	}
+	if err := b.replayAll(s, b.loader(staged, s.Tx)); err != nil {
+		return Result{}, err
+	}
+	if err := b.publish(s, staged); err != nil {
+		return Result{}, err
+	}
+	err = b.findOrphans(s)
+	return b.result, err
+}
+
+// replayAll runs the whole pipeline: the cursor ahead, the handlers on this goroutine,
+// and the sink behind.
+func (b *build) replayAll(s *catalog.Session, sink data.Sink) error {
+	// Another connection sees the same history, because this one holds the write lock.
+	return s.WithReadConn(s.Ctx, func(reader *catalog.Session) error {
+		if reader.Head != s.Head {
+			return fmt.Errorf("the rebuild's reader is at record %d, and its writer at %d; nothing was changed, so run it again", reader.Head, s.Head)
+		}
+		replay := func(sink data.Sink) error { return b.replay.Finish(s.Ctx, reader.History(), s.Head, sink) }
+		replayInOrder := func(sink data.Sink) error { return spill.InOrder(s.Ctx, sink, replay) }
+		return pipeline.WriteBehind(sink, replayInOrder)
+	})
+}

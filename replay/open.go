@@ -1,0 +1,118 @@
+package replay
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/refold/refold/internal/backend"
+	"github.com/refold/refold/internal/wake"
+	"github.com/refold/refold/replay/internal/catalog"
+)
+
+// Open opens the store at target, a SQLite path or a postgres:// URL.
+//
+// Unless options say otherwise it creates what is missing, applies additions to
+// the schema, rebuilds stale projections and catches up those that are behind. If
+// all is current it takes no write lock. If a later build has superseded this one,
+// Open succeeds and reads work, but writes fail with a [StaleError].
+func Open(ctx context.Context, target string, schema Schema, options Options) (*Store, error) {
+	compiled, err := compile(schema)
+	if err != nil {
+		return nil, fmt.Errorf("schema %q: %w", schema.Name, err)
+	}
+	s, err := connect(ctx, target, compiled, options.withDefaults())
+	if err != nil {
+		return nil, err
+	}
+	if err := s.initOnOpen(ctx); err != nil {
+		return nil, errors.Join(fmt.Errorf("%s: %w", s.Name(), err), s.Close())
+	}
+	return s, nil
+}
+
+// connect opens the database, and neither reads nor writes the store in it.
+func connect(ctx context.Context, target string, schema *catalog.Schema, options Options) (*Store, error) {
+	open, err := driverFor(target, schema, options.Backend)
+	if err != nil {
+		return nil, err
+	}
+	db, err := open(ctx, options.backendConfig(ctx, target, schema))
+	if err != nil {
+		return nil, err
+	}
+	return newStore(db, schema, options), nil
+}
+
+func newStore(db backend.DB, schema *catalog.Schema, options Options) *Store {
+	return &Store{
+		schema:   schema,
+		db:       &catalog.Database{Backend: db, Schema: schema, ReadOnly: options.ReadOnly},
+		options:  options,
+		watchers: wake.NewHub(db.Info().Identity, db.Listen),
+	}
+}
+
+// initOnOpen brings a store that has just been opened up to date.
+func (s *Store) initOnOpen(ctx context.Context) error {
+	if columns, most := s.schema.Layout.Columns, s.db.Backend.Info().MaxColumns; columns > most {
+		return backend.Incompatible("history has %d columns, and one SELECT can return %d; store some together as JSON", columns, most)
+	}
+	var isNew, needsWork bool
+	err := s.transact(ctx, backend.Snapshot, func(session *catalog.Session) (err error) {
+		isNew = !session.Catalogued() && s.schema.Own() != nil
+		if isNew {
+			return s.checkMayCreate(session)
+		}
+		needsWork, err = s.needsWorkOnOpen(session)
+		return err
+	})
+	if err != nil || !isNew && !needsWork {
+		return err
+	}
+	if isNew {
+		if err := s.db.Backend.Prepare(ctx); err != nil {
+			return err
+		}
+	}
+	err = s.catchUp(ctx, s.options.OnStale)
+	if stale, ok := errors.AsType[*StaleError](err); ok && stale.State == Superseded {
+		return nil // Another build took over meanwhile.
+	}
+	return err
+}
+
+func (s *Store) needsWorkOnOpen(session *catalog.Session) (bool, error) {
+	// A superseded build may read, even if the later one made the store, with columns
+	// that this one never knew.
+	if session.IsSuperseded() {
+		return false, nil
+	}
+	if err := session.Refusal(); err != nil {
+		return false, err
+	}
+	if s.options.ReadOnly || s.options.OnStale == LeaveStale {
+		return false, nil
+	}
+	statuses, err := session.Statuses()
+	return session.NeedsEvolving() || statuses.Any(catalog.Stale, catalog.Behind), err
+}
+
+func (s *Store) checkMayCreate(session *catalog.Session) error {
+	if s.options.ReadOnly || s.options.Create == CreateNever {
+		return fmt.Errorf("%w: the database holds no %s history; check the path", ErrNotFound, s.schema.Name)
+	}
+	if s.options.Create == CreateInEmpty {
+		occupied, err := session.Tx.Occupied()
+		if err != nil {
+			return err
+		}
+		if occupied {
+			return fmt.Errorf("%w: the file holds other tables, and no %s history; give a new path", ErrNotFound, s.schema.Name)
+		}
+	}
+	if err := session.Refusal(); err != nil {
+		return err
+	}
+	return session.CheckOwnership(s.schema.Projections)
+}

@@ -1,0 +1,110 @@
+package replay
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/refold/refold/internal/backend"
+	"github.com/refold/refold/replay/internal/catalog"
+	"github.com/refold/refold/replay/internal/rebuild"
+)
+
+// rebuildRequest arranges the transactions of one rebuild, under the rebuild lock.
+type rebuildRequest struct {
+	store      *Store
+	candidates []*catalog.Projection
+	states     []catalog.State // a candidate is rebuilt if it is in one of these
+	options    RebuildOptions
+}
+
+func (r rebuildRequest) run(ctx context.Context) (rebuild.Result, error) {
+	if r.options.DryRun {
+		return r.runDry(ctx)
+	}
+	// These stand whether or not the rebuild succeeds.
+	if err := rebuild.ClearScratch(ctx, r.store.db); err != nil {
+		return rebuild.Result{}, err
+	}
+	if len(r.options.Skip)+len(r.options.Unskip) > 0 {
+		if err := r.store.db.Transact(ctx, backend.Write, r.editSkipList); err != nil {
+			return rebuild.Result{}, err
+		}
+	}
+	if r.options.Online {
+		return r.runOnline(ctx)
+	}
+	return r.runPlain(ctx)
+}
+
+func (r rebuildRequest) editSkipList(session *catalog.Session) error {
+	return session.EditSkipList(r.options.Skip, r.options.Unskip)
+}
+
+func (r rebuildRequest) runPlain(ctx context.Context) (result rebuild.Result, err error) {
+	err = r.store.db.TransactUncached(ctx, backend.Bulk, func(session *catalog.Session) (err error) {
+		result, err = r.rebuildIn(session)
+		return err
+	})
+	return result, err
+}
+
+var errDryRun = errors.New("a dry run rolls back")
+
+func (r rebuildRequest) runDry(ctx context.Context) (result rebuild.Result, err error) {
+	err = r.store.db.TransactUncached(ctx, backend.Bulk, func(session *catalog.Session) (err error) {
+		if err := r.editSkipList(session); err != nil {
+			return err
+		}
+		result, err = r.rebuildIn(session)
+		return cmp.Or(err, errDryRun)
+	})
+	if errors.Is(err, errDryRun) {
+		return result, nil
+	}
+	return result, err
+}
+
+func (r rebuildRequest) rebuildIn(session *catalog.Session) (rebuild.Result, error) {
+	job, err := r.chooseJob(session)
+	if err != nil {
+		return rebuild.Result{}, err
+	}
+	return rebuild.Plain(session, job)
+}
+
+func (r rebuildRequest) runOnline(ctx context.Context) (result rebuild.Result, err error) {
+	var online *rebuild.Online
+	err = r.store.db.TransactUncached(ctx, backend.Bulk, func(session *catalog.Session) error {
+		result.Head = session.Head
+		job, err := r.chooseJob(session)
+		if err != nil || len(job.Projections) == 0 {
+			return err
+		}
+		online, err = rebuild.StageOnline(session, job)
+		return err
+	})
+	if err != nil || online == nil {
+		return result, err
+	}
+	return online.Finish(ctx, r.store.db, r.store.options.Logger)
+}
+
+// chooseJob picks the projections to rebuild, and readies history's tables for them.
+func (r rebuildRequest) chooseJob(session *catalog.Session) (rebuild.Job, error) {
+	statuses, err := session.Statuses()
+	if err != nil {
+		return rebuild.Job{}, err
+	}
+	var chosen []*catalog.Projection
+	for _, p := range r.candidates {
+		status := statuses[p.Index]
+		if slices.Contains(r.states, status.State) {
+			chosen = append(chosen, p)
+		} else if status.State == catalog.Superseded {
+			return rebuild.Job{}, staleError(status)
+		}
+	}
+	return r.store.rebuildJob(chosen), session.Evolve()
+}

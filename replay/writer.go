@@ -1,0 +1,237 @@
+package replay
+
+import (
+	"context"
+	"errors"
+	"iter"
+
+	"github.com/refold/refold/internal/backend"
+	"github.com/refold/refold/internal/data"
+	"github.com/refold/refold/internal/fold"
+	"github.com/refold/refold/internal/history"
+	"github.com/refold/refold/internal/table"
+	"github.com/refold/refold/replay/internal/catalog"
+	"github.com/refold/refold/replay/internal/rebuild"
+)
+
+// writer is a write transaction that keeps the live tables in step with history.
+type writer struct {
+	store    *Store
+	session  *catalog.Session
+	statuses catalog.Statuses
+	// fresh is the projections that it keeps in step: all but the stale ones.
+	fresh []*catalog.Projection
+	// touched says, for each of the schema's projections, whether its rows have changed.
+	touched []bool
+	// position is the last seq that the fresh projections have been given.
+	position int64
+
+	live    *livePass
+	failure error // after which only a rollback is safe
+}
+
+// livePass folds appended records. Once drained it holds no rows, so a store keeps it
+// for its next transaction, which spares each append the declaring of its handlers.
+type livePass struct {
+	pass     *fold.Pass
+	appender *history.Appender // nil for an adopted log
+	tables   *liveTables
+}
+
+// liveTables reads the stored rows in whichever transaction has the livePass.
+type liveTables struct{ session *catalog.Session }
+
+func (l *liveTables) Stored(t *table.Table, prefix string) iter.Seq2[string, error] {
+	return t.Stored(l.session.Tx, prefix)
+}
+
+func (l *liveTables) StartedEmpty() bool { return l.session.Head == 0 }
+
+// write runs fn on a writer. If a projection is stale, and the policy allows, it
+// rebuilds that and starts again.
+func (s *Store) write(ctx context.Context, policy StalePolicy, fn func(*writer) error) error {
+	const maxAttempts = 3
+	for attempt := 1; ; attempt++ {
+		started := false
+		err := s.transact(ctx, backend.Write, func(session *catalog.Session) error {
+			w, err := s.newWriter(session, policy)
+			if err != nil {
+				return err
+			}
+			started = true
+			if err := fn(w); err != nil {
+				return err
+			}
+			return w.finish()
+		})
+		stale, _ := errors.AsType[*StaleError](err)
+		if stale == nil || stale.State != Stale || started || policy == RefuseStale || attempt == maxAttempts {
+			return err
+		}
+		options := RebuildOptions{Online: policy == RebuildStaleOnline}
+		if _, err := s.rebuild(ctx, s.schema.Projections, options, catalog.Stale); err != nil {
+			return err
+		}
+	}
+}
+
+func (s *Store) newWriter(session *catalog.Session, policy StalePolicy) (*writer, error) {
+	if err := s.createIfNew(session); err != nil {
+		return nil, err
+	}
+	statuses, err := session.Statuses()
+	if err != nil {
+		return nil, err
+	}
+	if status, found := statuses.First(catalog.Superseded); found {
+		return nil, staleError(status)
+	}
+	if status, found := statuses.First(catalog.Stale); found && policy != LeaveStale {
+		return nil, staleError(status)
+	}
+	if err := session.Evolve(); err != nil {
+		return nil, err
+	}
+
+	w := &writer{store: s, session: session, statuses: statuses, touched: make([]bool, len(statuses)), position: session.Head}
+	for _, p := range s.schema.Projections {
+		if statuses[p.Index].State != catalog.Stale {
+			w.fresh = append(w.fresh, p)
+		}
+	}
+	return w, w.takeLivePass()
+}
+
+// createIfNew makes a new store, whole, so that no one sees it without its projections.
+func (s *Store) createIfNew(session *catalog.Session) error {
+	if session.Catalogued() || s.schema.Own() == nil {
+		return nil
+	}
+	if err := session.Evolve(); err != nil {
+		return err
+	}
+	_, err := rebuild.Plain(session, s.rebuildJob(s.schema.Projections))
+	return err
+}
+
+func (w *writer) keepsEveryProjection() bool { return len(w.fresh) == len(w.statuses) }
+
+// takeLivePass takes the store's idle pass if that fits, and otherwise makes one.
+func (w *writer) takeLivePass() error {
+	if w.keepsEveryProjection() {
+		w.live = w.store.idlePass.Swap(nil)
+	}
+	if w.live != nil {
+		w.live.tables.session = w.session
+		return nil
+	}
+	tables := &liveTables{session: w.session}
+	pass, err := w.store.newPass(catalog.WholeShares(w.fresh), fold.Live{Tables: tables})
+	if err != nil {
+		return err
+	}
+	w.live = &livePass{pass: pass, tables: tables}
+	if own := w.store.schema.Own(); own != nil {
+		w.live.appender = own.NewAppender(w.store.options.BufferRows)
+	}
+	return nil
+}
+
+// writeRows is the sink of a writer's passes.
+func (w *writer) writeRows(change data.Change) error {
+	w.touched[w.store.schema.Owner(change.Table.Name).Index] = true
+	return w.session.Tx.Write(change)
+}
+
+// catchUp gives the projections that are behind their missing records, or only limit
+// of them if that is not zero. It reports whether they reached the head.
+func (w *writer) catchUp(limit int64) (bool, error) {
+	var shares []fold.Share
+	for _, p := range w.fresh {
+		if w.statuses[p.Index].State == catalog.Behind {
+			position, _ := w.session.Position(p.Name)
+			share := fold.Whole(p.Fold)
+			share.After = position.After()
+			shares = append(shares, share)
+		}
+	}
+	if len(shares) == 0 {
+		return true, nil
+	}
+	pass, err := w.store.newPass(shares, fold.Live{Tables: w.live.tables})
+	if err != nil {
+		return false, err
+	}
+	replay := fold.NewReplay(pass)
+	reached, err := replay.Run(w.session.Ctx, w.session.History(), w.session.Head, limit, w.writeRows)
+	if err != nil {
+		return false, err
+	}
+	w.position = replay.Position()
+	return reached, replay.Drain(w.writeRows)
+}
+
+// append adds a record to history, and folds it. A record that does not fit its kind is
+// refused before anything has changed. Any later failure spoils the transaction.
+func (w *writer) append(record history.Record) error {
+	if w.failure == nil {
+		w.failure = w.session.Ctx.Err()
+	}
+	if w.failure != nil {
+		return w.failure
+	}
+	pass := w.live.pass
+	if err := w.live.appender.Add(record, pass.Inputs(), pass.Record()); err != nil {
+		return w.store.publicError(err)
+	}
+	w.position = record.Header.Seq
+	err := pass.Apply(w.writeRows)
+	if err == nil {
+		err = w.live.appender.DrainFull(w.session.Tx.Write)
+	}
+	w.failure = w.store.publicError(err)
+	return w.failure
+}
+
+// flush writes all that is buffered.
+func (w *writer) flush() error {
+	if w.failure == nil && w.live.appender != nil {
+		w.failure = w.store.publicError(w.live.appender.Drain(w.session.Tx.Write))
+	}
+	if w.failure == nil {
+		w.failure = w.store.publicError(w.live.pass.Drain(w.writeRows))
+	}
+	return w.failure
+}
+
+// finish flushes, moves the positions, and leaves the pass for the next transaction.
+func (w *writer) finish() error {
+	if err := w.flush(); err != nil {
+		return err
+	}
+	if err := w.session.Advance(w.fresh, w.position, w.touched); err != nil {
+		return err
+	}
+	if w.keepsEveryProjection() {
+		w.store.idlePass.Store(w.live)
+	}
+	return nil
+}
+
+// catchUp brings every projection to the head, in bounded transactions.
+func (s *Store) catchUp(ctx context.Context, policy StalePolicy) error {
+	const recordsPerTransaction = 4096
+	for {
+		var reached bool
+		err := s.write(ctx, policy, func(w *writer) (err error) {
+			reached, err = w.catchUp(recordsPerTransaction)
+			return err
+		})
+		if err != nil || reached {
+			return err
+		}
+		if err := s.db.Yield(ctx); err != nil {
+			return err
+		}
+	}
+}
