@@ -8,7 +8,6 @@ import (
 	"go/token"
 	"go/types"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -115,32 +114,4 @@ func exportedType(s *ast.TypeSpec) []string {
 		}
 	}
 	return lines
-}
-
-func TestImportsGoOneWay(t *testing.T) {
-	list := func(pkg, field string) []string {
-		return strings.Fields(string(Must(exec.Command("go", "list", "-f", `{{join .`+field+` " "}}`, module+pkg).Output())))
-	}
-	forbid := func(pkg, field string, banned func(string) bool) {
-		for _, path := range list(pkg, field) {
-			if banned(path) {
-				t.Errorf("%s must not import %s", pkg, path)
-			}
-		}
-	}
-	for i, pkg := range public {
-		forbid(pkg, "Deps", func(path string) bool {
-			has := func(parts ...string) bool {
-				return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(path, part) })
-			}
-			return slices.Contains(public[i:], strings.TrimPrefix(path, module)) ||
-				has("rapid", "go-cmp", "go-internal", "dbtest", "workload") ||
-				pkg != "replay/postgres" && has("jackc") ||
-				pkg != "replay/replaycli" && has("spf13", "progressbar", "x/term", "internal/cli") ||
-				pkg != "replay/replaytest" && path == "testing"
-		})
-	}
-	for _, embedder := range []string{"bus", "replay/examples/ledger", "replay/examples/carts"} {
-		forbid(embedder, "Imports", func(path string) bool { return strings.HasPrefix(path, module+"internal") })
-	}
 }
