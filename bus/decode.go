@@ -4,205 +4,96 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"slices"
+	"reflect"
 	"strconv"
 	"strings"
-	"time"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// fields lists what each kind's JSON form may hold, beside the header and from.
-var fields = map[string]struct{ required, optional []string }{
-	"message": {[]string{"to", "text"}, []string{"id", "type", "recipients", "mentions", "answers", "key"}},
-	"join":    {[]string{"to"}, nil},
-	"leave":   {[]string{"to"}, nil},
-	"read":    {[]string{"through"}, nil},
-	"claim":   {[]string{"resources"}, []string{"operation", "until", "expired", "force"}},
-	"release": {[]string{"resources"}, []string{"claim", "force"}},
-}
-
-var everyKind = []string{"seq", "kind", "ts", "from"}
-
 // UnmarshalJSON reads a record in any form that an import takes. It applies no rules.
 func (r *Record) UnmarshalJSON(object []byte) error {
-	*r = Record{}
-	return new(decoder).decode(object, r)
+	var d decoder
+	_, err := d.decode(object, r)
+	return d.explain(err)
 }
 
-// decoder reads one record after another. After its first error, reads return zero.
+// decoder reads one record after another, with the JSON library.
 type decoder struct {
-	json  jsontext.Decoder
-	input bytes.Buffer
-	given []string
-	field string
-	err   error
+	json   jsontext.Decoder
+	buffer bytes.Buffer // The library reads one of these in place.
+	input  []byte
 }
 
-func (d *decoder) decode(object []byte, r *Record) error {
-	d.input = *bytes.NewBuffer(object)
-	d.json.Reset(&d.input)
-	d.given, d.field, d.err, r.Kind = d.given[:0], "", nil, "message"
-	d.token('{', "an object")
-	for d.err == nil && d.json.PeekKind() != '}' {
-		d.field = ""
-		d.field = d.text()
-		if d.json.PeekKind() == 'n' && d.known() {
-			d.token('n', "null")
-		} else if d.err == nil {
-			d.given = append(d.given, d.field)
-			d.value(r)
-		}
+var knownFieldsOnly = json.RejectUnknownMembers(true)
+
+// decode reads the record at the start of input, and returns its size in bytes. Pass its
+// error to explain, unless it is io.ErrUnexpectedEOF and there is more input to come.
+func (d *decoder) decode(input []byte, into *Record) (int, error) {
+	d.input = input
+	d.buffer = *bytes.NewBuffer(input)
+	d.json.Reset(&d.buffer, knownFieldsOnly)
+	var form *recordForm
+	if err := json.UnmarshalDecode(&d.json, &form); err != nil {
+		return 0, err
 	}
-	if d.err != nil {
-		return d.err
+	if form == nil {
+		return 0, invalid("", `found "null" where an object belongs`)
 	}
-	own := fields[r.Kind]
-	for _, name := range d.given {
-		if !slices.Contains(everyKind, name) && !slices.Contains(own.required, name) && !slices.Contains(own.optional, name) {
-			return invalid(name, "a %s has no such field", r.Kind)
-		}
-	}
-	for _, name := range own.required {
-		if !slices.Contains(d.given, name) {
-			return invalid(name, "a %s needs this field", r.Kind)
-		}
-	}
-	return nil
+	record, err := form.record()
+	*into = record
+	return int(d.json.InputOffset()), err
 }
 
-func (d *decoder) known() bool {
-	for _, own := range fields {
-		if slices.Contains(own.required, d.field) || slices.Contains(own.optional, d.field) {
-			return true
-		}
+// explain words the library's error for the person who wrote the record.
+func (d *decoder) explain(err error) error {
+	if e, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		return explainSyntax(e)
 	}
-	return slices.Contains(everyKind, d.field)
+	if e, ok := errors.AsType[*json.SemanticError](err); ok {
+		return d.explainMeaning(e)
+	}
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return explainSyntax(&jsontext.SyntacticError{Err: io.ErrUnexpectedEOF})
+	}
+	return err
 }
 
-func (d *decoder) value(r *Record) {
-	switch d.field {
-	case "seq":
-		r.Seq = d.seq()
-	case "kind":
-		if kind, err := kindNamed(d.text()); err == nil {
-			r.Kind = kind.Name()
-		} else if d.err == nil {
-			d.err = err
-		}
-	case "ts":
-		r.At = d.time()
-	case "from":
-		r.From = d.text()
-	case "to":
-		r.To = d.text()
-	case "id":
-		r.ID = d.text()
-	case "type":
-		r.Type = Type(d.text())
-	case "text":
-		r.Text = d.text()
-	case "recipients":
-		r.Recipients = list(d, d.text)
-	case "mentions":
-		r.Mentions = list(d, d.text)
-	case "answers":
-		r.Answers = list(d, d.seq)
-	case "key":
-		r.Key = d.text()
-	case "through":
-		r.Through = d.integer()
-	case "resources":
-		r.Resources = list(d, d.text)
-	case "operation":
-		r.Operation = d.text()
-	case "until":
-		r.Until = d.time()
-	case "expired":
-		r.Expired = list(d, d.text)
-	case "claim":
-		r.Claim = d.seq()
-	case "force":
-		if r.Force = d.json.PeekKind() == 't'; r.Force {
-			d.token('t', "true")
-		} else {
-			d.token('f', "true or false")
-		}
-	default:
-		d.field = strings.Trim(strconv.Quote(d.field[:min(len(d.field), maxName)]), `"`)
-		d.fail("the field is unknown; remove it, or correct its name")
-	}
-}
-
-func (d *decoder) fail(format string, args ...any) {
-	if d.err == nil {
-		d.err = invalid(d.field, format, args...)
-	}
-}
-
-// token reads a token of one kind, and returns its text.
-func (d *decoder) token(kind jsontext.Kind, want string) string {
-	if d.err != nil {
-		return ""
-	}
-	t, err := d.json.ReadToken()
-	syntax, _ := errors.AsType[*jsontext.SyntacticError](err)
+func explainSyntax(e *jsontext.SyntacticError) error {
+	field := fieldAt(e.JSONPointer)
 	switch {
-	case errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF):
-		d.fail("the record ends too soon; the file may be cut short")
-	case errors.Is(err, jsontext.ErrDuplicateName):
-		d.field = syntax.JSONPointer.LastToken()
-		d.fail("the field is given twice")
-	case syntax != nil:
-		d.fail("bad JSON at byte %d of the record: %v", syntax.ByteOffset+1, syntax.Err)
-	case err != nil:
-		d.fail("%v", err)
-	case t.Kind() != kind:
-		d.fail("found %.40q where %s belongs", t.String(), want)
-	default:
-		return t.String()
+	case errors.Is(e, io.ErrUnexpectedEOF):
+		return invalid(field, "the record ends too soon; the file may be cut short")
+	case errors.Is(e, jsontext.ErrDuplicateName):
+		return invalid(field, "the field is given twice")
+	}
+	return invalid(field, "bad JSON at byte %d of the record: %v", e.ByteOffset+1, e.Err)
+}
+
+var nameOfKind = map[reflect.Kind]string{
+	reflect.String: "a string",
+	reflect.Bool:   "true or false",
+	reflect.Slice:  "a list",
+	reflect.Struct: "an object",
+}
+
+func (d *decoder) explainMeaning(e *json.SemanticError) error {
+	field := fieldAt(e.JSONPointer)
+	if errors.Is(e, json.ErrUnknownName) {
+		return invalid(field, "the field is unknown; remove it, or correct its name")
+	}
+	if e.Err != nil {
+		return invalid(field, "%v", e.Err)
+	}
+	found, _ := jsontext.NewDecoder(bytes.NewReader(d.input[e.ByteOffset:])).ReadToken()
+	return invalid(field, "%v", misplaced(found, nameOfKind[e.GoType.Kind()]))
+}
+
+// fieldAt returns the record's field that a pointer leads into, fit to be shown.
+func fieldAt(pointer jsontext.Pointer) string {
+	for name := range pointer.Tokens() {
+		return strings.Trim(strconv.Quote(name[:min(len(name), maxName)]), `"`)
 	}
 	return ""
-}
-
-func (d *decoder) text() string { return d.token('"', "a string") }
-
-func list[T any](d *decoder, item func() T) []T {
-	items := make([]T, 0, 8)
-	for d.token('[', "a list"); d.err == nil && d.json.PeekKind() != ']'; {
-		items = append(items, item())
-	}
-	d.token(']', "the list's end")
-	return items
-}
-
-// integer also takes 7.0, as data frames write it.
-func (d *decoder) integer() int64 {
-	text := d.token('0', "a whole number")
-	whole, fraction, _ := strings.Cut(text, ".")
-	n, err := strconv.ParseInt(whole, 10, 64)
-	if err != nil || strings.Trim(fraction, "0") != "" {
-		d.fail("%.40s is not a whole number that fits in 64 bits", text)
-	}
-	return n
-}
-
-func (d *decoder) seq() int64 {
-	n := d.integer()
-	if n < 1 {
-		d.fail("%d is not a seq, which starts at 1", n)
-	}
-	return n
-}
-
-func (d *decoder) time() time.Time {
-	kind := jsontext.Kind('"')
-	if d.json.PeekKind() == '0' {
-		kind = '0'
-	}
-	t, err := parseTime(d.token(kind, "a time"))
-	if err != nil {
-		d.fail("%v", err)
-	}
-	return t
 }

@@ -1,7 +1,6 @@
 package bus
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"io"
@@ -24,22 +23,9 @@ func (b *Bus) Import(ctx context.Context, r io.Reader) (int64, error) {
 	batches := make(chan []parsed, 4)
 	go parseAll(ctx, r, batches)
 	var n int64
-	err := b.write(ctx, func(tx *replay.Tx) error {
-		for {
-			select {
-			case <-ctx.Done():
-				return ctx.Err()
-			case batch, more := <-batches:
-				for i := range batch {
-					if err := batch[i].submit(tx); err != nil {
-						return err
-					}
-				}
-				if n += int64(len(batch)); !more {
-					return ctx.Err()
-				}
-			}
-		}
+	err := b.write(ctx, func(tx *replay.Tx) (err error) {
+		n, err = submitAll(ctx, tx, batches)
+		return err
 	})
 	if err != nil {
 		return 0, err
@@ -47,37 +33,42 @@ func (b *Bus) Import(ctx context.Context, r io.Reader) (int64, error) {
 	return n, nil
 }
 
+// submitAll appends the records of each batch, and returns how many there were.
+func submitAll(ctx context.Context, tx *replay.Tx, batches <-chan []parsed) (int64, error) {
+	var n int64
+	for {
+		select {
+		case <-ctx.Done():
+			return 0, ctx.Err()
+		case batch, more := <-batches:
+			if !more {
+				return n, ctx.Err() // The parser also stops when ctx ends.
+			}
+			for i := range batch {
+				if err := batch[i].submit(tx); err != nil {
+					return 0, err
+				}
+			}
+			n += int64(len(batch))
+		}
+	}
+}
+
 // parsed is a record of a file, or what is wrong there.
 type parsed struct {
-	Record
-	line int
-	err  error
+	record Record
+	line   int
+	err    error
 }
 
 // parseAll reads and normalises records, ahead of the transaction and on a core of
-// its own.
+// its own. Nothing waits for it, since it may be blocked in a Read.
 func parseAll(ctx context.Context, r io.Reader, batches chan<- []parsed) {
-	const batchRecords, batchBytes = 256, 1 << 20
 	defer close(batches)
-	var decoder decoder
-	frames := framer{in: bufio.NewReaderSize(asUTF8(r), 256<<10), line: 1}
-	for err := error(nil); err == nil; {
-		batch := make([]parsed, 0, batchRecords)
-		for size := 0; err == nil && len(batch) < batchRecords && size < batchBytes; {
-			var object []byte
-			if object, err = frames.next(); errors.Is(err, io.EOF) {
-				break
-			}
-			p := parsed{line: frames.start}
-			if err == nil {
-				err = decoder.decode(object, &p.Record)
-			}
-			if err == nil {
-				err = p.normalise()
-			}
-			p.err, size = err, size+len(object)
-			batch = append(batch, p)
-		}
+	file := newFileReader(r)
+	for more := true; more; {
+		var batch []parsed
+		batch, more = parseBatch(file)
 		select {
 		case batches <- batch:
 		case <-ctx.Done():
@@ -86,26 +77,57 @@ func parseAll(ctx context.Context, r io.Reader, batches chan<- []parsed) {
 	}
 }
 
+// parseBatch also reports whether there may be more. There is none after a bad record.
+func parseBatch(file *fileReader) (batch []parsed, more bool) {
+	const batchRecords, batchBytes = 256, 1 << 20
+	batch = make([]parsed, 0, batchRecords)
+	for bytes := 0; len(batch) < batchRecords && bytes < batchBytes; {
+		err := file.skipToRecord()
+		if errors.Is(err, io.EOF) {
+			return batch, false
+		}
+		p := parsed{line: file.line}
+		size := 0
+		if err == nil {
+			size, err = file.readRecord(&p.record)
+		}
+		if err == nil {
+			err = p.record.normalise()
+		}
+		p.err = err
+		batch = append(batch, p)
+		if err != nil {
+			return batch, false
+		}
+		bytes += size
+	}
+	return batch, true
+}
+
 func (p *parsed) submit(tx *replay.Tx) error {
-	err := p.err
-	if err == nil {
-		if err = decide(tx, &p.Record); err == nil {
-			return nil
-		}
+	if p.err != nil {
+		field, _ := fieldAtFault(p.err)
+		return &ImportError{Line: p.line, Field: field, Err: p.err}
 	}
-	failure := &ImportError{Line: p.line, Err: err}
-	switch e := err.(type) { //nolint:errorlint // decide wraps none of them.
+	err := decide(tx, &p.record)
+	if field, ofRecord := fieldAtFault(err); ofRecord {
+		return &ImportError{Line: p.line, Field: field, Err: err}
+	}
+	return err
+}
+
+// fieldAtFault reports whether an error is a record's fault rather than the database's,
+// and names the field if there is one.
+func fieldAtFault(err error) (field string, ofRecord bool) {
+	switch e := err.(type) { //nolint:errorlint // Nothing here wraps them.
 	case *InvalidError:
-		failure.Field = e.Field
+		return e.Field, true
 	case *ReuseError:
-		failure.Field = e.Field
+		return e.Field, true
 	case *ConflictError, *NotHeldError:
-		failure.Field = "resources"
+		return "resources", true
 	case *capability.RecordError:
-	default:
-		if p.err == nil {
-			return err // the database's, not the line's
-		}
+		return "", true
 	}
-	return failure
+	return "", false
 }

@@ -43,11 +43,13 @@ func TestImportReadsFilesAsPeopleHaveThem(t *testing.T) {
 		"CRLF and blank lines": replaced("\n", "\r\n\r\n"), "array": array, "pretty array": pretty,
 		"pretty objects": strings.ReplaceAll(strings.Trim(pretty, "[]"), "\t},\n", "\t}\n"),
 		"UTF-16LE":       utf16(clean, unicode.LittleEndian, unicode.UseBOM), "UTF-16BE": utf16(clean, unicode.BigEndian, unicode.IgnoreBOM),
-		"zipped UTF-16": zipped(utf16(clean, unicode.BigEndian, unicode.UseBOM)),
-		"nulls":         replaced(`"kind":"join"`, `"kind":"join","text":null,"until":null`, `"mentions":[]`, `"mentions":null`),
-		"any case":      replaced(`"claim",`, `"CLAIM",`, `"ack"`, `"Ack"`, `"from":"coder"`, `"from":" Coder"`),
-		"times":         replaced("2026-04-07T09:00:00Z", "2026-04-07 11:00:00+02:00", `"2026-04-07T09:40:00.5Z"`, "1775554800.5", `"2026-04-07T09:00:02Z"`, `"1775552402"`, "T09:01:00Z", "t04:01:00-0500"),
-		"left out":      replaced(`"seq":5,`, "", `"kind":"message",`, "", `,"expired":["src/parse.go"]`, "", `,"recipients":["coder","tester"],"mentions":["coder"]`, "", `"through":6`, `"through":6.0`),
+		"marks between records": replaced("\n", "\x1e\u00a0\ufeff\r") + "\x1a", "trailing commas": replaced("\n", ",\n"),
+		"several arrays": "[" + replaced("\n", ",]\n[") + "]",
+		"zipped UTF-16":  zipped(utf16(clean, unicode.BigEndian, unicode.UseBOM)),
+		"nulls":          replaced(`"kind":"join"`, `"kind":"join","text":null,"until":null`, `"mentions":[]`, `"mentions":null`),
+		"any case":       replaced(`"claim",`, `"CLAIM",`, `"ack"`, `"Ack"`, `"from":"coder"`, `"from":" Coder"`),
+		"times":          replaced("2026-04-07T09:00:00Z", "2026-04-07 11:00:00+02:00", `"2026-04-07T09:40:00.5Z"`, "1775554800.5", `"2026-04-07T09:00:02Z"`, `"1775552402"`, "T09:01:00Z", "t04:01:00-0500"),
+		"left out":       replaced(`"seq":5,`, "", `"kind":"message",`, "", `,"expired":["src/parse.go"]`, "", `,"recipients":["coder","tester"],"mentions":["coder"]`, "", `"through":6`, `"through":6.0`),
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := bus.New(SQLite(t).Open(bus.Schema()))
@@ -116,7 +118,7 @@ func TestImportRefusalsGiveTheLineAndTheField(t *testing.T) {
 	whole := zipped(message + `"id":"x"}` + "\n")
 	Refused(t, Err(b.Import(ctx, strings.NewReader(whole[:len(whole)-4]))), "gzip data is cut short")
 	Refused(t, Err(b.Import(ctx, strings.NewReader("["+message+`"id":"x"}`))), "no closing ]")
-	Refused(t, Err(b.Import(ctx, strings.NewReader("\xff\xfe{\x00\x00\xd8 \x00"))), "UTF-16")
+	Refused(t, Err(b.Import(ctx, strings.NewReader("\xff\xfe{\x00\x00\xd8 \x00"))), "line 1", "bad JSON")
 	Equal(t, export(b), before)
 }
 
