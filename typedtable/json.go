@@ -22,7 +22,7 @@ var (
 		json.WithMarshalers(json.MarshalToFunc(func(e *jsontext.Encoder, t time.Time) error {
 			return e.WriteToken(jsontext.String(t.UTC().Truncate(time.Microsecond).Format(time.RFC3339Nano)))
 		})))
-	readJSON = json.JoinOptions(json.MatchCaseInsensitiveNames(true), jsonv1.FormatDurationAsNano(true))
+	readJSON = json.JoinOptions(json.MatchCaseInsensitiveNames(true), jsontext.AllowDuplicateNames(true), jsonv1.FormatDurationAsNano(true))
 )
 
 func planJSON(t reflect.Type) (data.Column, accessor, error) {

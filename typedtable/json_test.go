@@ -1,7 +1,6 @@
 package typedtable
 
 import (
-	"errors"
 	"flag"
 	"os"
 	"reflect"
@@ -10,7 +9,6 @@ import (
 	"unsafe"
 
 	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"pgregory.net/rapid"
 
 	"github.com/refold/refold/internal/data"
@@ -38,9 +36,6 @@ func agrees[T any](t *testing.T, samples ...string) {
 		}
 		var got, want T
 		gotErr, wantErr := access.set(unsafe.Pointer(&got), data.Text(text)), json.Unmarshal([]byte(text), &want, readJSON)
-		if errors.Is(wantErr, jsontext.ErrDuplicateName) && gotErr == nil { // A member that is ignored may come twice.
-			wantErr = json.Unmarshal([]byte(text), &want, readJSON, jsontext.AllowDuplicateNames(true))
-		}
 		if (gotErr == nil) != (wantErr == nil) || gotErr == nil && !reflect.DeepEqual(got, want) {
 			t.Fatalf("%q: got %v, %v; want %v, %v", text, got, gotErr, want, wantErr)
 		}
@@ -59,5 +54,29 @@ func TestDirectJSONAgreesWithTheLibrary(t *testing.T) {
 	}
 	agrees[payload](t, `{"n":12,"in":{"x":"a\"é","first_name":"b"},"y":0}`, `{"in":{"firstName":"b"},"n":1}`)
 	agrees[[]string](t, `["a","b,é"]`, `[]`)
+	agrees[payload](t, `{"x":1,"x":2,"n":3}`, `{"n":1,"n":2}`)
 	agrees[[]int64](t, `[1,20,0]`, `[9223372036854775807]`)
+}
+
+// writesAsTheLibraryDoes checks the direct writer of a list.
+func writesAsTheLibraryDoes[T any](t *testing.T, items *rapid.Generator[T]) {
+	t.Helper()
+	_, access, err := planJSON(reflect.TypeFor[[]T]())
+	if err != nil {
+		t.Fatal(err)
+	}
+	rapid.Check(t, func(t *rapid.T) {
+		list := rapid.SliceOfN(items, 0, 3).Draw(t, "list")
+		got, gotErr := access.get(unsafe.Pointer(&list))
+		want, wantErr := json.Marshal(list, writeJSON)
+		if (gotErr == nil) != (wantErr == nil) || gotErr == nil && got.Text != string(want) {
+			t.Fatalf("%#v: got %s, %v; want %s, %v", list, got.Text, gotErr, want, wantErr)
+		}
+	})
+}
+
+func TestDirectListsAreWrittenAsTheLibraryWritesThem(t *testing.T) {
+	pieces := rapid.SampledFrom([]string{"a", "é", `"`, `\`, "\n", "\x7f", "<", "&", "\u2028", "\ufffd", "\xff", "\xc3", "😀"})
+	writesAsTheLibraryDoes(t, rapid.Map(rapid.SliceOfN(pieces, 0, 3), func(parts []string) string { return strings.Join(parts, "") }))
+	writesAsTheLibraryDoes(t, rapid.Int64())
 }
