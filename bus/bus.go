@@ -59,7 +59,8 @@ func (b *Bus) submit(ctx context.Context, r Record, ttl time.Duration) (Record, 
 		return Record{}, err
 	}
 	err := b.write(ctx, func(tx *replay.Tx) error {
-		if r.At = tx.Now(); ttl > 0 {
+		r.At = tx.Now()
+		if ttl > 0 {
 			r.Until = r.At.Add(ttl).Truncate(time.Microsecond)
 		}
 		refusal := decide(tx, &r)

@@ -85,12 +85,14 @@ func (b *Bus) Release(ctx context.Context, r Release) (Record, error) {
 // Holders returns who holds these resources now, or any resource if none is named,
 // in order of resource. A lease that has ended is left out.
 func (b *Bus) Holders(ctx context.Context, resources ...string) (holders []Holder, err error) {
-	if resources, err = each("resources", resources, resourceName); err != nil {
+	resources, err = each("resources", resources, resourceName)
+	if err != nil {
 		return nil, err
 	}
 	err = b.read(ctx, func(s *replay.Snapshot) error {
 		now := s.Now()
-		for h, err := range heldResources.Select(s, typedtable.Query{Where: []typedtable.Filter{typedtable.In("resource", resources...).If(len(resources) > 0)}}) {
+		named := typedtable.In("resource", resources...).If(len(resources) > 0)
+		for h, err := range heldResources.Select(s, typedtable.Query{Where: []typedtable.Filter{named}}) {
 			if err != nil {
 				return err
 			}

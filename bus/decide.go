@@ -50,7 +50,8 @@ func decideMessage(tx *replay.Tx, r *Record) (err error) {
 		}
 	}
 	if r.Recipients == nil {
-		if r.Recipients, err = audience(tx, r.From, r.To); err != nil {
+		r.Recipients, err = audience(tx, r.From, r.To)
+		if err != nil {
 			return err
 		}
 	}
@@ -120,7 +121,8 @@ func decideClaim(tx *replay.Tx, r *Record) error {
 	})
 	for _, resource := range r.Expired {
 		if !slices.Contains(expired, resource) {
-			return invalid("expired", "%q must be among the claim's resources, and held under a lease that has ended or that the claim forces", resource)
+			const rule = "must be among the claim's resources, and held under a lease that has ended or that the claim forces"
+			return invalid("expired", "%q %s", resource, rule)
 		}
 	}
 	if r.Expired == nil {

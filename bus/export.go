@@ -68,12 +68,14 @@ func (r *Record) appendJSON(b []byte) []byte {
 		b = appendInt(append(b, `,"through":`...), r.Through)
 	case "claim":
 		b = appendList(append(b, `,"resources":`...), r.Resources, appendString)
-		if b = appendString(append(b, `,"operation":`...), r.Operation); !r.Until.IsZero() {
+		b = appendString(append(b, `,"operation":`...), r.Operation)
+		if !r.Until.IsZero() {
 			b = appendTime(append(b, `,"until":`...), r.Until)
 		}
 		b = appendList(append(b, `,"expired":`...), r.Expired, appendString)
 	case "release":
-		if b = appendList(append(b, `,"resources":`...), r.Resources, appendString); r.Claim != 0 {
+		b = appendList(append(b, `,"resources":`...), r.Resources, appendString)
+		if r.Claim != 0 {
 			b = appendInt(append(b, `,"claim":`...), r.Claim)
 		}
 	}

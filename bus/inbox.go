@@ -31,26 +31,37 @@ func (b *Bus) Inbox(ctx context.Context, q InboxQuery) iter.Seq2[Record, error] 
 	return b.records(ctx, q.query)
 }
 
-func (q InboxQuery) query(s *replay.Snapshot) (_ capability.Query, err error) {
-	if q.Agent, err = agentName("agent", q.Agent); err == nil && q.From != "" {
+func (q *InboxQuery) normalise() (err error) {
+	q.Agent, err = agentName("agent", q.Agent)
+	if err == nil && q.From != "" {
 		q.From, err = agentName("from", q.From)
 	}
 	if err == nil && q.Type != "" {
 		q.Type, err = q.Type.normal()
 	}
+	return err
+}
+
+func (q InboxQuery) query(s *replay.Snapshot) (capability.Query, error) {
+	if err := q.normalise(); err != nil {
+		return capability.Query{}, err
+	}
 	listing := receivedSource
 	if q.Awaiting {
 		listing = awaitingAnswer
-	} else if err == nil && !q.All {
-		var mark readCursor
-		mark, _, err = readCursors.Get(s, q.Agent)
+	}
+	if !q.Awaiting && !q.All {
+		mark, _, err := readCursors.Get(s, q.Agent)
+		if err != nil {
+			return capability.Query{}, err
+		}
 		q.After = max(q.After, mark.Through)
 	}
 	return capability.Query{After: q.After, Limit: q.Limit, Where: []capability.Match{
 		capability.ListedIn(listing, typedtable.Eq("agent", q.Agent)),
 		authored.Where(typedtable.Eq("sender", q.From).If(q.From != "")),
 		identified.Where(typedtable.Eq("type", q.Type).If(q.Type != "")),
-	}}, err
+	}}, nil
 }
 
 // Wait blocks until the query picks a message, and returns those that it picks

@@ -93,7 +93,8 @@ func (b *Bus) Channels(ctx context.Context) ([]Channel, error) {
 				return err
 			}
 			c := byName[m.Channel]
-			c.Name, c.Members = m.Channel, append(c.Members, m.Agent)
+			c.Name = m.Channel
+			c.Members = append(c.Members, m.Agent)
 			byName[m.Channel] = c
 		}
 		return nil

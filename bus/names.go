@@ -93,7 +93,8 @@ func each(field string, list []string, normalise func(field, name string) (strin
 	list = slices.Clone(list)
 	for i, name := range list {
 		var err error
-		if list[i], err = normalise(field, name); err != nil {
+		list[i], err = normalise(field, name)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -11,7 +11,8 @@ import (
 // normalise checks and tidies what needs no database, and generates missing ids.
 // A list that was left out stays nil, for decide to fill in.
 func (r *Record) normalise() (err error) {
-	if r.From, err = agentName("from", r.From); err != nil {
+	r.From, err = agentName("from", r.From)
+	if err != nil {
 		return err
 	}
 	switch r.Kind {
@@ -26,7 +27,8 @@ func (r *Record) normalise() (err error) {
 		}
 		return nil
 	}
-	if r.Resources, err = each("resources", r.Resources, resourceName); err != nil {
+	r.Resources, err = each("resources", r.Resources, resourceName)
+	if err != nil {
 		return err
 	}
 	switch n := len(r.Resources); {
@@ -39,26 +41,32 @@ func (r *Record) normalise() (err error) {
 	case n > maxResources:
 		return invalid("resources", "there are %d, over the limit of 32 resources in a claim", n)
 	}
-	if r.Expired, err = each("expired", r.Expired, resourceName); err != nil {
+	r.Expired, err = each("expired", r.Expired, resourceName)
+	if err != nil {
 		return err
 	}
 	return identify("operation", &r.Operation)
 }
 
 func (r *Record) normaliseMessage() (err error) {
-	if r.To, err = targetName("to", r.To); err != nil {
+	r.To, err = targetName("to", r.To)
+	if err != nil {
 		return err
 	}
-	if r.Type, err = cmp.Or(r.Type, Info).normal(); err != nil {
+	r.Type, err = cmp.Or(r.Type, Info).normal()
+	if err != nil {
 		return err
 	}
-	if r.Recipients, err = each("recipients", r.Recipients, agentName); err != nil {
+	r.Recipients, err = each("recipients", r.Recipients, agentName)
+	if err != nil {
 		return err
 	}
-	if r.Mentions, err = each("mentions", r.Mentions, agentName); err != nil {
+	r.Mentions, err = each("mentions", r.Mentions, agentName)
+	if err != nil {
 		return err
 	}
-	if r.Answers = distinct(slices.Clone(r.Answers)); len(r.Answers) == 0 {
+	r.Answers = distinct(slices.Clone(r.Answers))
+	if len(r.Answers) == 0 {
 		r.Answers = nil
 	}
 	return cmp.Or(checkText("text", r.Text, maxText, "16 MiB of text"), checkID("key", r.Key), identify("id", &r.ID))

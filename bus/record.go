@@ -71,7 +71,8 @@ func (r *Record) released() Released {
 // stored splits a record into its capabilities.
 func (r *Record) stored() capability.Record {
 	var stored capability.Record
-	switch author := authored.With(Authored{r.From}); r.Kind {
+	author := authored.With(Authored{r.From})
+	switch r.Kind {
 	case "message":
 		var reply, key capability.Part
 		if len(r.Answers) > 0 {
@@ -93,7 +94,8 @@ func (r *Record) stored() capability.Record {
 	case "release":
 		stored = releaseKind.New(author, released.With(r.released()))
 	}
-	stored.Seq, stored.At = r.Seq, r.At
+	stored.Seq = r.Seq
+	stored.At = r.At
 	return stored
 }
 
@@ -111,12 +113,18 @@ func assemble(s capability.Record) Record {
 		Answers: rowOf(answering, s).Answers, Key: rowOf(keyed, s).Key, Through: rowOf(readMark, s).Through,
 	}
 	if c, found := claimed.Of(s); found {
-		if r.Resources, r.Force, r.Operation, r.Expired = c.Resources, c.Forced, c.Operation, c.Expired; c.Until != nil {
+		r.Resources = c.Resources
+		r.Force = c.Forced
+		r.Operation = c.Operation
+		r.Expired = c.Expired
+		if c.Until != nil {
 			r.Until = *c.Until
 		}
 	}
 	if rel, found := released.Of(s); found {
-		if r.Resources, r.Force = rel.Resources, rel.Forced; rel.Claim != nil {
+		r.Resources = rel.Resources
+		r.Force = rel.Forced
+		if rel.Claim != nil {
 			r.Claim = *rel.Claim
 		}
 	}

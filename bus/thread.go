@@ -18,7 +18,8 @@ func (b *Bus) Thread(ctx context.Context, seq int64) (thread []Record, err error
 	meet := func(others ...int64) {
 		for _, other := range others {
 			if !seen[other] {
-				seen[other], queue = true, append(queue, other)
+				seen[other] = true
+				queue = append(queue, other)
 			}
 		}
 	}

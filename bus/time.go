@@ -20,12 +20,14 @@ var (
 func parseTime(text string) (time.Time, error) {
 	t, err := time.Parse(time.RFC3339, text)
 	if err != nil {
-		if t, err = parseLoosely(strings.ToUpper(strings.TrimSpace(text))); err != nil {
+		t, err = parseLoosely(strings.ToUpper(strings.TrimSpace(text)))
+		if err != nil {
 			return t, fmt.Errorf("%.60q %w", text, err)
 		}
 	}
 	// The zero time stands for none, so it is outside too.
-	if t = t.UTC().Truncate(time.Microsecond); t.Year() > 9999 || !t.After(time.Time{}) {
+	t = t.UTC().Truncate(time.Microsecond)
+	if t.Year() > 9999 || !t.After(time.Time{}) {
 		return time.Time{}, fmt.Errorf("%.60q %w", text, errRange)
 	}
 	return t, nil

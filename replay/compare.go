@@ -154,7 +154,9 @@ func (c *comparer) replay(session *catalog.Session) error {
 		return err
 	}
 	expect := func(change data.Change) error { return c.expected[change.Table].Expect(change) }
-	err = pipeline.WriteBehind(expect, func(sink data.Sink) error { return replay.Finish(session.Ctx, session.History(), session.Head, sink) })
+	err = pipeline.WriteBehind(expect, func(sink data.Sink) error {
+		return replay.Finish(session.Ctx, session.History(), session.Head, sink)
+	})
 	c.result.Records = replay.Records()
 	return err
 }

@@ -76,7 +76,9 @@ func (s *Store) Rebuild(ctx context.Context, options RebuildOptions) (Report, er
 
 // rebuild rebuilds those of the candidates that are in one of these states once it
 // has the rebuild lock, so that processes which wait for it use each other's work.
-func (s *Store) rebuild(ctx context.Context, candidates []*catalog.Projection, options RebuildOptions, states ...catalog.State) (Report, error) {
+func (s *Store) rebuild(
+	ctx context.Context, candidates []*catalog.Projection, options RebuildOptions, states ...catalog.State,
+) (Report, error) {
 	start := time.Now()
 	release, err := s.lockRebuild(ctx)
 	if err != nil {

@@ -65,5 +65,6 @@ func (s *Store) Status(ctx context.Context) (status Status, err error) {
 
 // publicStatus copies a status for a caller, who may alter it.
 func publicStatus(s catalog.Status) ProjectionStatus {
-	return ProjectionStatus{Name: s.Name, State: State(s.State), Reason: s.Reason, Position: s.Position, Tables: append([]string{}, s.Tables...)}
+	tables := append([]string{}, s.Tables...)
+	return ProjectionStatus{Name: s.Name, State: State(s.State), Reason: s.Reason, Position: s.Position, Tables: tables}
 }

@@ -54,7 +54,8 @@ func declare(name string, key, row reflect.Type, indexes []Index) (*codec, error
 	if c.shape.Keys == 0 {
 		return nil, fmt.Errorf(`%s has no key; tag a field db:"name,key"`, row)
 	}
-	if c.key, err = c.planPrefix(key); err != nil {
+	c.key, err = c.planPrefix(key)
+	if err != nil {
 		return nil, err
 	}
 	if len(c.key) != c.shape.Keys {
@@ -117,10 +118,13 @@ func planField(sf reflect.StructField, tag string) (f field, err error) {
 			return f, fmt.Errorf("unknown option %q; the options are key, index, json and default=", option)
 		}
 	}
-	if f.Column, f.accessor, err = planType(sf.Type, asJSON); err != nil {
+	f.Column, f.accessor, err = planType(sf.Type, asJSON)
+	if err != nil {
 		return f, err
 	}
-	f.Name, f.goName, f.goType = name, sf.Name, sf.Type
+	f.Name = name
+	f.goName = sf.Name
+	f.goType = sf.Type
 	if f.key && (f.Nullable || f.Type == data.TypeJSON) {
 		return f, errors.New("a key cannot be nullable or JSON")
 	}
@@ -137,22 +141,26 @@ func (f *field) planDefault(text string) error {
 	switch f.Type {
 	case data.TypeInt:
 		n, err := strconv.ParseInt(text, 10, 64)
-		if value = data.Int(n); err != nil {
+		value = data.Int(n)
+		if err != nil {
 			return errors.New("it is not an integer")
 		}
 	case data.TypeReal:
 		x, err := strconv.ParseFloat(text, 64)
-		if value = data.Real(x); err != nil || math.IsInf(x, 0) || math.IsNaN(x) {
+		value = data.Real(x)
+		if err != nil || math.IsInf(x, 0) || math.IsNaN(x) {
 			return errors.New("it is not a finite number")
 		}
 	case data.TypeBool:
 		b, err := strconv.ParseBool(text)
-		if value = data.Bool(b); err != nil {
+		value = data.Bool(b)
+		if err != nil {
 			return errors.New("it is neither true nor false")
 		}
 	case data.TypeTime:
 		t, err := time.Parse(time.RFC3339, text)
-		if value = data.Int(t.UnixMicro()); err != nil {
+		value = data.Int(t.UnixMicro())
+		if err != nil {
 			return errors.New("it is not an RFC 3339 time")
 		}
 	case data.TypeBlob:
@@ -182,7 +190,8 @@ func (c *codec) planPrefix(t reflect.Type) ([]field, error) {
 	for i := range keys {
 		sf := t.Field(i)
 		if sf.Name != keys[i].goName || sf.Type != keys[i].goType {
-			return nil, fmt.Errorf("field %s %s of key type %s does not match key field %s %s", sf.Name, sf.Type, t, keys[i].goName, keys[i].goType)
+			const format = "field %s %s of key type %s does not match key field %s %s"
+			return nil, fmt.Errorf(format, sf.Name, sf.Type, t, keys[i].goName, keys[i].goType)
 		}
 		keys[i].offset = sf.Offset
 	}

@@ -21,7 +21,8 @@ func plainList[T any](general accessor, write func([]byte, T) ([]byte, bool), pa
 			text, separator := make([]byte, 0, 16*len(list)), byte('[')
 			for _, item := range list {
 				var plain bool
-				if text, plain = write(append(text, separator), item); !plain {
+				text, plain = write(append(text, separator), item)
+				if !plain {
 					return general.get(p)
 				}
 				separator = ','
@@ -39,7 +40,8 @@ func plainList[T any](general accessor, write func([]byte, T) ([]byte, bool), pa
 				if !plain {
 					break
 				}
-				if list, rest = append(list, item), after; rest == "]" {
+				list, rest = append(list, item), after
+				if rest == "]" {
 					*(*[]T)(p) = list
 					return nil
 				}
@@ -67,7 +69,8 @@ func appendPlainString(dst []byte, s string) ([]byte, bool) {
 }
 
 func parsePlainString(s string) (item, rest string, ok bool) {
-	if s, ok = strings.CutPrefix(s, `"`); !ok {
+	s, ok = strings.CutPrefix(s, `"`)
+	if !ok {
 		return "", "", false
 	}
 	n := plainLength(s)

@@ -33,15 +33,20 @@ func planObject(t reflect.Type) (object plainObject) {
 	for f := range t.Fields() {
 		name := strings.TrimSuffix(strings.TrimSuffix(f.Tag.Get("json"), ",omitempty"), ",omitzero")
 		m := member{name: name, folded: string(foldName(nil, name)), offset: f.Offset, object: planObject(f.Type)}
-		if scalar := scalars[f.Type.Kind()]; !marshalsItself(f.Type) && (scalar.columnType == data.TypeInt || scalar.columnType == data.TypeText) {
+		scalar := scalars[f.Type.Kind()]
+		if !marshalsItself(f.Type) && (scalar.columnType == data.TypeInt || scalar.columnType == data.TypeText) {
 			m.set = scalar.accessor.set
 		}
-		if !plainName.MatchString(name) || m.set == nil && m.object == nil || slices.ContainsFunc(object, func(o member) bool { return o.folded == m.folded }) {
+		if !plainName.MatchString(name) || m.set == nil && m.object == nil || object.matchesLoosely(m.folded) {
 			return nil
 		}
 		object = append(object, m)
 	}
 	return object
+}
+
+func (o plainObject) matchesLoosely(folded string) bool {
+	return slices.ContainsFunc(o, func(m member) bool { return m.folded == folded })
 }
 
 // foldName appends an ASCII name in the form by which the library matches loosely.
@@ -59,12 +64,15 @@ func (o plainObject) parse(base unsafe.Pointer, s string) (rest string, ok bool)
 	var seen uint64
 	for separator := byte('{'); s != "" && s[0] == separator; separator = ',' {
 		var name string
-		if name, s, ok = parsePlainString(s[1:]); !ok || !strings.HasPrefix(s, ":") {
+		name, s, ok = parsePlainString(s[1:])
+		if !ok || !strings.HasPrefix(s, ":") {
 			break
 		}
 		if i := slices.IndexFunc(o, func(m member) bool { return m.name == name }); i < 0 {
 			s, ok = o.skip(name, s[1:])
-		} else if ok = seen&(1<<i) == 0; ok {
+		} else if seen&(1<<i) != 0 {
+			break
+		} else {
 			s, ok = o[i].parse(unsafe.Add(base, o[i].offset), s[1:])
 			seen |= 1 << i
 		}
@@ -89,7 +97,7 @@ func (m *member) parse(p unsafe.Pointer, s string) (string, bool) {
 // skip passes over an integer or a string whose name matches no member, even loosely.
 func (o plainObject) skip(name, s string) (string, bool) {
 	folded := foldName(make([]byte, 0, 32), name)
-	if slices.ContainsFunc(folded, func(c byte) bool { return c >= utf8.RuneSelf }) || slices.ContainsFunc(o, func(m member) bool { return m.folded == string(folded) }) {
+	if slices.ContainsFunc(folded, func(c byte) bool { return c >= utf8.RuneSelf }) || o.matchesLoosely(string(folded)) {
 		return "", false
 	}
 	s, isString := strings.CutPrefix(s, `"`)

@@ -12,23 +12,37 @@ import (
 )
 
 // resources applies --root.
-func (a *app) resources(args []string) (_ []string, err error) {
-	for i := 0; a.root != "" && i < len(args) && err == nil; i++ {
-		args[i], err = bus.FileResource(a.root, args[i])
+func (a *app) resources(args []string) ([]string, error) {
+	if a.root == "" {
+		return args, nil
 	}
-	return args, err
+	var resources []string
+	for _, path := range args {
+		resource, err := bus.FileResource(a.root, path)
+		if err != nil {
+			return nil, err
+		}
+		resources = append(resources, resource)
+	}
+	return resources, nil
 }
 
 func (a *app) claim() *cobra.Command {
 	var c bus.Claim
-	cmd := a.verb("claim RESOURCE...", "Take resources, all or none", "claim src/a.go src/b.go --ttl 10m --as ann",
-		cobra.MinimumNArgs(1), writes|actsForAgent, func(ctx context.Context, open opener, args []string) (err error) {
-			if c.Resources, err = a.resources(args); err != nil {
-				return err
-			}
-			c.Agent = a.agent
-			return a.append(open, func(b *bus.Bus) (bus.Record, error) { return b.Claim(ctx, c) })
-		})
+	cmd := a.command(verb{
+		use:     "claim RESOURCE...",
+		short:   "Take resources, all or none",
+		example: "claim src/a.go src/b.go --ttl 10m --as ann",
+		args:    cobra.MinimumNArgs(1),
+		needs:   writes | actsForAgent,
+	}, func(ctx context.Context, open opener, args []string) (err error) {
+		c.Resources, err = a.resources(args)
+		if err != nil {
+			return err
+		}
+		c.Agent = a.agent
+		return a.append(open, func(b *bus.Bus) (bus.Record, error) { return b.Claim(ctx, c) })
+	})
 	cmd.Flags().DurationVar(&c.TTL, "ttl", time.Hour, "the length of the lease; 0 for no end")
 	cmd.Flags().StringVar(&c.Operation, "operation", "", "an `ID` that makes a retry return the first record")
 	cmd.Flags().BoolVar(&c.Force, "force", false, "take them from any holder")
@@ -37,11 +51,18 @@ func (a *app) claim() *cobra.Command {
 
 func (a *app) release() *cobra.Command {
 	var r bus.Release
-	cmd := a.verb("release RESOURCE...", "Give resources up", "release src/a.go --as ann", cobra.ArbitraryArgs, writes|actsForAgent, func(ctx context.Context, open opener, args []string) (err error) {
+	cmd := a.command(verb{
+		use:     "release RESOURCE...",
+		short:   "Give resources up",
+		example: "release src/a.go --as ann",
+		args:    cobra.ArbitraryArgs,
+		needs:   writes | actsForAgent,
+	}, func(ctx context.Context, open opener, args []string) (err error) {
 		if len(args) == 0 && !r.All && r.Claim == 0 {
 			return cli.Usage("give resources, --claim SEQ or --all")
 		}
-		if r.Resources, err = a.resources(args); err != nil {
+		r.Resources, err = a.resources(args)
+		if err != nil {
 			return err
 		}
 		r.Agent = a.agent
@@ -60,7 +81,12 @@ func (a *app) release() *cobra.Command {
 }
 
 func (a *app) holders() *cobra.Command {
-	return a.verb("holders [RESOURCE...]", "List who holds what now, and until when", "holders src/a.go", cobra.ArbitraryArgs, 0, func(ctx context.Context, open opener, args []string) error {
+	return a.command(verb{
+		use:     "holders [RESOURCE...]",
+		short:   "List who holds what now, and until when",
+		example: "holders src/a.go",
+		args:    cobra.ArbitraryArgs,
+	}, func(ctx context.Context, open opener, args []string) error {
 		resources, err := a.resources(args)
 		if err != nil {
 			return err

@@ -11,31 +11,44 @@ import (
 
 // explain gives the bus's refusals their codes and facts.
 func explain(err error) *cli.Failure {
-	f := &cli.Failure{Exit: cli.ExitFailed, Message: err.Error(), Facts: map[string]any{}}
-	holder := func(code string, h bus.Holder) {
-		if f.Exit, f.Code, f.Facts["resource"] = cli.ExitNo, code, h.Resource; h.Agent != "" {
-			f.Facts["holder"], f.Facts["claim"] = h.Agent, h.Claim
-		}
-		if !h.Until.IsZero() {
-			f.Facts["until"] = h.Until
-		}
-	}
 	if _, ok := errors.AsType[*capability.RecordError](err); ok {
 		return nil // A replay met it, so history is at fault, and not this call.
-	} else if e, ok := errors.AsType[*bus.ConflictError](err); ok {
-		holder("conflict", e.Holder)
+	}
+	f := &cli.Failure{Exit: cli.ExitFailed, Message: err.Error(), Facts: map[string]any{}}
+	if e, ok := errors.AsType[*bus.ConflictError](err); ok {
+		f.Code = "conflict"
+		describeHolder(f, e.Holder)
 	} else if e, ok := errors.AsType[*bus.NotHeldError](err); ok {
-		holder("not_held", e.Holder)
+		f.Code = "not_held"
+		describeHolder(f, e.Holder)
 	} else if e, ok := errors.AsType[*bus.ReuseError](err); ok {
-		f.Code, f.Facts["field"], f.Facts["value"], f.Facts["seq"] = "reused", e.Field, e.Value, e.Seq
+		f.Code = "reused"
+		f.Facts = map[string]any{"field": e.Field, "value": e.Value, "seq": e.Seq}
 	} else if e, ok := errors.AsType[*bus.InvalidError](err); ok {
-		f.Code, f.Facts["field"] = "invalid", e.Field
+		f.Code = "invalid"
+		f.Facts["field"] = e.Field
 	}
 	if e, ok := errors.AsType[*bus.ImportError](err); ok {
-		f.Exit, f.Code, f.Facts["line"], f.Facts["field"] = cli.ExitFailed, cmp.Or(f.Code, "invalid"), e.Line, e.Field
+		f.Exit = cli.ExitFailed
+		f.Code = cmp.Or(f.Code, "invalid")
+		f.Facts["line"] = e.Line
+		f.Facts["field"] = e.Field
 	}
 	if f.Code == "" {
 		return nil
 	}
 	return f
+}
+
+// describeHolder makes a failure the answer no, with what is known of the holder.
+func describeHolder(f *cli.Failure, h bus.Holder) {
+	f.Exit = cli.ExitNo
+	f.Facts["resource"] = h.Resource
+	if h.Agent != "" {
+		f.Facts["holder"] = h.Agent
+		f.Facts["claim"] = h.Claim
+	}
+	if !h.Until.IsZero() {
+		f.Facts["until"] = h.Until
+	}
 }

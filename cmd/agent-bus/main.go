@@ -40,8 +40,9 @@ func main() {
 	flags.StringVar(&a.db, "db", "", "the bus: a SQLite path or a postgres:// URL (or set AGENT_BUS_DB)")
 	flags.StringVar(&a.agent, "as", "", "the `AGENT` to act for (or set AGENT_BUS_AS)")
 	flags.StringVar(&a.root, "root", "", "treat resources as files under `DIR` (or set AGENT_BUS_ROOT)")
-	root.AddCommand(a.send(), a.membership("join", "Join a channel", (*bus.Bus).Join), a.membership("leave", "Leave a channel", (*bus.Bus).Leave),
-		a.inbox(), a.read(), a.wait(), a.log(), a.thread(), a.channels(), a.claim(), a.release(), a.holders(), a.importer(), a.exporter())
+	root.AddCommand(a.send(), a.inbox(), a.read(), a.wait(), a.log(), a.thread())
+	root.AddCommand(a.membership("join", "Join a channel", (*bus.Bus).Join), a.membership("leave", "Leave a channel", (*bus.Bus).Leave))
+	root.AddCommand(a.channels(), a.claim(), a.release(), a.holders(), a.importer(), a.exporter())
 	a.Main(root)
 }
 
@@ -53,48 +54,80 @@ const (
 	actsForAgent
 )
 
-// verb makes a command, which opens the bus only once its input has been read.
-func (a *app) verb(use, short, example string, args cobra.PositionalArgs, need needs, run func(ctx context.Context, open opener, args []string) error) *cobra.Command {
-	cmd := &cobra.Command{Use: use, Short: short, Example: "  agent-bus " + example}
+// verb describes one of the command's verbs.
+type verb struct {
+	use, short, example string
+	args                cobra.PositionalArgs
+	needs               needs
+}
+
+// opener opens the bus. A verb calls it only once its input has been read.
+type opener func() (*bus.Bus, error)
+
+func (a *app) command(v verb, run func(ctx context.Context, open opener, args []string) error) *cobra.Command {
+	cmd := &cobra.Command{Use: v.use, Short: v.short, Example: "  agent-bus " + v.example}
 	cmd.Args = func(cmd *cobra.Command, given []string) error {
-		if args(cmd, given) != nil {
-			return fmt.Errorf("usage: agent-bus %s (got %d operands; quote text with spaces, and a '#channel')", use, len(given))
+		if v.args(cmd, given) != nil {
+			return fmt.Errorf("usage: agent-bus %s (got %d operands; quote text with spaces, and a '#channel')", v.use, len(given))
 		}
 		return nil
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		a.db, a.agent, a.root = cmp.Or(a.db, os.Getenv("AGENT_BUS_DB")), cmp.Or(a.agent, os.Getenv("AGENT_BUS_AS")), cmp.Or(a.root, os.Getenv("AGENT_BUS_ROOT"))
-		if a.db == "" {
-			return cli.Usage("give the bus with --db, or set AGENT_BUS_DB")
+		if err := a.readEnvironment(v.needs); err != nil {
+			return err
 		}
-		if a.agent == "" && need&actsForAgent != 0 {
-			return cli.Usage("give the agent with --as, or set AGENT_BUS_AS")
-		}
-		defer func() {
-			if a.bus != nil {
-				_ = a.bus.Close()
-			}
-		}()
-		return run(cmd.Context(), func() (*bus.Bus, error) { return a.open(cmd.Context(), need) }, args)
+		defer a.close()
+		open := func() (*bus.Bus, error) { return a.open(cmd.Context(), v.needs) }
+		return run(cmd.Context(), open, args)
 	}
 	return cmd
 }
 
-type opener func() (*bus.Bus, error)
-
-func (a *app) open(ctx context.Context, need needs) (_ *bus.Bus, err error) {
-	options := replay.Options{Backend: postgres.Backend(), ReadOnly: need&writes == 0, Create: replay.CreateInEmpty, Timeout: a.Timeout()}
-	if a.bus, err = bus.Open(ctx, a.db, options); err != nil || need&writes != 0 {
-		return a.bus, err
+// readEnvironment fills in what the flags left out.
+func (a *app) readEnvironment(need needs) error {
+	a.db = cmp.Or(a.db, os.Getenv("AGENT_BUS_DB"))
+	a.agent = cmp.Or(a.agent, os.Getenv("AGENT_BUS_AS"))
+	a.root = cmp.Or(a.root, os.Getenv("AGENT_BUS_ROOT"))
+	if a.db == "" {
+		return cli.Usage("give the bus with --db, or set AGENT_BUS_DB")
 	}
-	return a.bus, a.bus.Store().Read(ctx, func(s *replay.Snapshot) error {
-		if skipped := s.Skipped(); len(skipped) > 0 && a.JSON {
-			return cli.WriteJSON(os.Stderr, map[string][]int64{"skipped": skipped})
-		} else if len(skipped) > 0 {
-			fmt.Fprintln(os.Stderr, "agent-bus: passing over skipped records:", cli.Seqs(skipped))
-		}
+	if a.agent == "" && need&actsForAgent != 0 {
+		return cli.Usage("give the agent with --as, or set AGENT_BUS_AS")
+	}
+	return nil
+}
+
+func (a *app) open(ctx context.Context, need needs) (*bus.Bus, error) {
+	readOnly := need&writes == 0
+	options := replay.Options{Backend: postgres.Backend(), ReadOnly: readOnly, Create: replay.CreateInEmpty, Timeout: a.Timeout()}
+	b, err := bus.Open(ctx, a.db, options)
+	if err != nil {
+		return nil, err
+	}
+	a.bus = b
+	if readOnly {
+		return b, b.Store().Read(ctx, a.mentionSkipped)
+	}
+	return b, nil
+}
+
+func (a *app) close() {
+	if a.bus != nil {
+		_ = a.bus.Close()
+	}
+}
+
+// mentionSkipped says on standard error that a read will leave some records out.
+func (a *app) mentionSkipped(s *replay.Snapshot) error {
+	skipped := s.Skipped()
+	if len(skipped) == 0 {
 		return nil
-	})
+	}
+	if a.JSON {
+		return cli.WriteJSON(os.Stderr, map[string][]int64{"skipped": skipped})
+	}
+	fmt.Fprintln(os.Stderr, "agent-bus: passing over skipped records:", cli.Seqs(skipped))
+	return nil
 }
 
 func parseSeq(text string) (int64, error) {

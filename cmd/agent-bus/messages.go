@@ -22,15 +22,24 @@ func typeFlag(cmd *cobra.Command, to *bus.Type, usage string) {
 
 func (a *app) send() *cobra.Command {
 	var m bus.Message
-	cmd := a.verb("send TARGET TEXT|-", "Send a message to an agent or a #channel", "send bob 'is CI green?' --type question --as ann",
-		cobra.ExactArgs(2), writes|actsForAgent, func(ctx context.Context, open opener, args []string) (err error) {
-			if m.From, m.To, m.Text = a.agent, args[0], args[1]; m.Text == "-" {
-				if m.Text, err = readText(ctx); err != nil {
-					return err
-				}
+	cmd := a.command(verb{
+		use:     "send TARGET TEXT|-",
+		short:   "Send a message to an agent or a #channel",
+		example: "send bob 'is CI green?' --type question --as ann",
+		args:    cobra.ExactArgs(2),
+		needs:   writes | actsForAgent,
+	}, func(ctx context.Context, open opener, args []string) (err error) {
+		m.From = a.agent
+		m.To = args[0]
+		m.Text = args[1]
+		if m.Text == "-" {
+			m.Text, err = readText(ctx)
+			if err != nil {
+				return err
 			}
-			return a.append(open, func(b *bus.Bus) (bus.Record, error) { return b.Send(ctx, m) })
-		})
+		}
+		return a.append(open, func(b *bus.Bus) (bus.Record, error) { return b.Send(ctx, m) })
+	})
 	typeFlag(cmd, &m.Type, "the message's type (default info)")
 	cmd.Flags().Int64SliceVar(&m.Answers, "answers", nil, "the messages that this answers, as `SEQ,...`")
 	cmd.Flags().StringVar(&m.Key, "key", "", "a key that makes a retry return the first record")
@@ -54,13 +63,25 @@ func readText(ctx context.Context) (string, error) {
 }
 
 func (a *app) membership(name, short string, change func(*bus.Bus, context.Context, string, string) (bus.Record, error)) *cobra.Command {
-	return a.verb(name+" CHANNEL", short, name+" '#build' --as ann", cobra.ExactArgs(1), writes|actsForAgent, func(ctx context.Context, open opener, args []string) error {
+	return a.command(verb{
+		use:     name + " CHANNEL",
+		short:   short,
+		example: name + " '#build' --as ann",
+		args:    cobra.ExactArgs(1),
+		needs:   writes | actsForAgent,
+	}, func(ctx context.Context, open opener, args []string) error {
 		return a.append(open, func(b *bus.Bus) (bus.Record, error) { return change(b, ctx, a.agent, args[0]) })
 	})
 }
 
 func (a *app) read() *cobra.Command {
-	return a.verb("read SEQ", "Mark everything through SEQ as read", "read 42 --as ann", cobra.ExactArgs(1), writes|actsForAgent, func(ctx context.Context, open opener, args []string) error {
+	return a.command(verb{
+		use:     "read SEQ",
+		short:   "Mark everything through SEQ as read",
+		example: "read 42 --as ann",
+		args:    cobra.ExactArgs(1),
+		needs:   writes | actsForAgent,
+	}, func(ctx context.Context, open opener, args []string) error {
 		through, err := parseSeq(args[0])
 		if err != nil {
 			return err
@@ -71,7 +92,13 @@ func (a *app) read() *cobra.Command {
 
 func (a *app) inbox() *cobra.Command {
 	var q bus.InboxQuery
-	cmd := a.verb("inbox", "List unread messages, oldest first; marks nothing", "inbox --as bob --limit 20", cobra.NoArgs, actsForAgent, func(ctx context.Context, open opener, _ []string) error {
+	cmd := a.command(verb{
+		use:     "inbox",
+		short:   "List unread messages, oldest first; marks nothing",
+		example: "inbox --as bob --limit 20",
+		args:    cobra.NoArgs,
+		needs:   actsForAgent,
+	}, func(ctx context.Context, open opener, _ []string) error {
 		b, err := open()
 		if err != nil {
 			return err
@@ -94,12 +121,19 @@ func (a *app) wait() *cobra.Command {
 		longest time.Duration
 		cmd     *cobra.Command
 	)
-	cmd = a.verb("wait", "Block until a message arrives, and list it; marks nothing", "wait --as bob --for 5m", cobra.NoArgs, actsForAgent, func(ctx context.Context, open opener, _ []string) error {
+	cmd = a.command(verb{
+		use:     "wait",
+		short:   "Block until a message arrives, and list it; marks nothing",
+		example: "wait --as bob --for 5m",
+		args:    cobra.NoArgs,
+		needs:   actsForAgent,
+	}, func(ctx context.Context, open opener, _ []string) error {
 		b, err := open()
 		if err != nil {
 			return err
 		}
-		q.Agent, q.All = a.agent, cmd.Flags().Changed("after")
+		q.Agent = a.agent
+		q.All = cmd.Flags().Changed("after")
 		waiting := ctx
 		if cmd.Flags().Changed("for") {
 			var cancel context.CancelFunc
@@ -115,7 +149,8 @@ func (a *app) wait() *cobra.Command {
 				}
 				found = append(found, r)
 			}
-			if err = nil; len(found) == 0 {
+			err = nil
+			if len(found) == 0 {
 				return &cli.Failure{Exit: cli.ExitNo, Code: "timeout", Message: fmt.Sprintf("no message arrived in %s", longest)}
 			}
 		}
@@ -128,7 +163,12 @@ func (a *app) wait() *cobra.Command {
 
 func (a *app) log() *cobra.Command {
 	var q bus.LogQuery
-	cmd := a.verb("log", "List history, oldest first", "log --to '#build' --follow", cobra.NoArgs, 0, func(ctx context.Context, open opener, _ []string) error {
+	cmd := a.command(verb{
+		use:     "log",
+		short:   "List history, oldest first",
+		example: "log --to '#build' --follow",
+		args:    cobra.NoArgs,
+	}, func(ctx context.Context, open opener, _ []string) error {
 		b, err := open()
 		if err != nil {
 			return err
@@ -147,7 +187,12 @@ func (a *app) log() *cobra.Command {
 
 func (a *app) thread() *cobra.Command {
 	var id string
-	cmd := a.verb("thread SEQ|--id ID", "List the conversation that a message belongs to", "thread 42", cobra.MaximumNArgs(1), 0, func(ctx context.Context, open opener, args []string) error {
+	cmd := a.command(verb{
+		use:     "thread SEQ|--id ID",
+		short:   "List the conversation that a message belongs to",
+		example: "thread 42",
+		args:    cobra.MaximumNArgs(1),
+	}, func(ctx context.Context, open opener, args []string) error {
 		if (id == "") == (len(args) == 0) {
 			return cli.Usage("give a message's seq or its --id, but not both")
 		}
@@ -167,7 +212,8 @@ func (a *app) thread() *cobra.Command {
 		case len(seqs) == 0:
 			return &bus.InvalidError{Field: "id", Reason: fmt.Sprintf("no message has the id %q", id)}
 		case len(seqs) > 1:
-			return &bus.InvalidError{Field: "id", Reason: fmt.Sprintf("messages %s all have the id %q; give one of their seqs", cli.Seqs(seqs), id)}
+			reason := fmt.Sprintf("messages %s all have the id %q; give one of their seqs", cli.Seqs(seqs), id)
+			return &bus.InvalidError{Field: "id", Reason: reason}
 		}
 		return a.printList(b.Thread(ctx, seqs[0]))
 	})
@@ -176,7 +222,12 @@ func (a *app) thread() *cobra.Command {
 }
 
 func (a *app) channels() *cobra.Command {
-	return a.verb("channels", "List channels, with their members and activity", "channels", cobra.NoArgs, 0, func(ctx context.Context, open opener, _ []string) error {
+	return a.command(verb{
+		use:     "channels",
+		short:   "List channels, with their members and activity",
+		example: "channels",
+		args:    cobra.NoArgs,
+	}, func(ctx context.Context, open opener, _ []string) error {
 		b, err := open()
 		if err != nil {
 			return err

@@ -34,28 +34,34 @@ func (a *app) printList(records []bus.Record, err error) error {
 		return err
 	}
 	return a.printRecords(func(yield func(bus.Record, error) bool) {
-		for i := 0; i < len(records) && yield(records[i], nil); i++ { //nolint:revive // The condition does the work.
+		for _, r := range records {
+			if !yield(r, nil) {
+				return
+			}
 		}
 	}, false)
 }
 
 // printRecords prints records, each as it comes if they are being followed.
 func (a *app) printRecords(records iter.Seq2[bus.Record, error], following bool) error {
-	out, piped := bufio.NewWriter(os.Stdout), a.piped()
+	render := bus.Record.MarshalJSON
+	if !a.piped() {
+		render = func(r bus.Record) ([]byte, error) { return []byte(describe(r)), nil }
+	}
+	out := bufio.NewWriter(os.Stdout)
 	for r, err := range records {
-		var line []byte
-		if err == nil && piped {
-			line, err = r.MarshalJSON()
-		} else if err == nil {
-			line = []byte(describe(r))
+		if err != nil {
+			return cmp.Or(err, out.Flush())
 		}
+		line, err := render(r)
 		if err == nil {
 			_, err = out.Write(append(line, '\n'))
 		}
-		if err != nil || following {
-			if err = cmp.Or(err, out.Flush()); err != nil {
-				return err
-			}
+		if err == nil && following {
+			err = out.Flush()
+		}
+		if err != nil {
+			return err
 		}
 	}
 	return out.Flush()
@@ -103,7 +109,8 @@ func describe(r bus.Record) string {
 	case "read":
 		what = fmt.Sprint("read through ", r.Through)
 	case "claim":
-		if what = "claimed " + strings.Join(r.Resources, ", "); !r.Until.IsZero() {
+		what = "claimed " + strings.Join(r.Resources, ", ")
+		if !r.Until.IsZero() {
 			what += " until " + when(r.Until)
 		}
 	case "release":

@@ -16,10 +16,17 @@ import (
 )
 
 func (a *app) importer() *cobra.Command {
-	return a.verb("import FILE|-", "Append a history of JSON Lines, all or nothing", "import history.jsonl.gz", cobra.ExactArgs(1), writes, func(ctx context.Context, open opener, args []string) (err error) {
+	return a.command(verb{
+		use:     "import FILE|-",
+		short:   "Append a history of JSON Lines, all or nothing",
+		example: "import history.jsonl.gz",
+		args:    cobra.ExactArgs(1),
+		needs:   writes,
+	}, func(ctx context.Context, open opener, args []string) (err error) {
 		file, size := os.Stdin, int64(-1)
 		if args[0] != "-" {
-			if file, err = os.Open(args[0]); err != nil {
+			file, err = os.Open(args[0])
+			if err != nil {
 				return fmt.Errorf("%w; check the path", err)
 			}
 			defer file.Close()
@@ -35,7 +42,8 @@ func (a *app) importer() *cobra.Command {
 		}
 		meter, stop := a.meter("importing", "bytes", size, func(p []byte) int { return len(p) })
 		records, err := b.Import(ctx, io.TeeReader(file, meter))
-		if stop(); err != nil {
+		stop()
+		if err != nil {
 			return err
 		}
 		if a.piped() {
@@ -47,7 +55,12 @@ func (a *app) importer() *cobra.Command {
 }
 
 func (a *app) exporter() *cobra.Command {
-	return a.verb("export", "Write the whole history as JSON Lines", "export > history.jsonl", cobra.NoArgs, 0, func(ctx context.Context, open opener, _ []string) error {
+	return a.command(verb{
+		use:     "export",
+		short:   "Write the whole history as JSON Lines",
+		example: "export > history.jsonl",
+		args:    cobra.NoArgs,
+	}, func(ctx context.Context, open opener, _ []string) error {
 		b, err := open()
 		if err != nil {
 			return err
@@ -55,7 +68,11 @@ func (a *app) exporter() *cobra.Command {
 		var out io.Writer = os.Stdout
 		if !cli.IsTerminal(os.Stdout) {
 			var head int64 // as near to the number of records as is free to know
-			if err := b.Store().Read(ctx, func(s *replay.Snapshot) error { head = s.Head(); return nil }); err != nil {
+			err := b.Store().Read(ctx, func(s *replay.Snapshot) error {
+				head = s.Head()
+				return nil
+			})
+			if err != nil {
 				return err
 			}
 			meter, stop := a.meter("exporting", "records", head, func(p []byte) int { return bytes.Count(p, []byte("\n")) })

@@ -51,12 +51,14 @@ func (a *App) Timeout() time.Duration {
 func (a *App) Main(root *cobra.Command) {
 	tuneCollector()
 	root.Version = cmp.Or(root.Version, Version())
-	root.SilenceErrors, root.SilenceUsage = true, true
+	root.SilenceErrors = true
+	root.SilenceUsage = true
 	root.SetVersionTemplate("{{.Name}} {{.Version}}\n")
 	root.PersistentFlags().BoolVar(&a.JSON, "json", false, "write JSON, and errors as JSON on stderr")
 	root.PersistentFlags().DurationVar(&a.timeout, "timeout", 30*time.Second, "how long to wait for a lock")
 	root.PersistentPreRunE = func(*cobra.Command, []string) error {
-		if a.started = true; a.timeout < 0 {
+		a.started = true
+		if a.timeout < 0 {
 			return Usage("--timeout cannot be negative")
 		}
 		return nil

@@ -55,12 +55,15 @@ func (a *App) classify(err error) *Failure {
 	}
 	f := &Failure{Exit: ExitFailed, Code: "failed", Message: err.Error()}
 	if e, ok := errors.AsType[*capability.RecordError](err); ok {
-		f.Code, f.Facts = "bad_record", map[string]any{"seq": e.Seq, "kind": e.Kind, "projection": e.Projection, "table": e.Table, "column": e.Column}
-		f.Message += fmt.Sprintf("; the tables are as they were. Correct the code, or leave the record out with rebuild-projections --skip %d", e.Seq)
+		f.Code = "bad_record"
+		f.Facts = map[string]any{"seq": e.Seq, "kind": e.Kind, "projection": e.Projection, "table": e.Table, "column": e.Column}
+		f.Message += "; the tables are as they were. Correct the code, or leave the record out with "
+		f.Message += fmt.Sprintf("rebuild-projections --skip %d", e.Seq)
 		return f
 	}
 	if e, ok := errors.AsType[*replay.StaleError](err); ok {
-		f.Code, f.Facts = string(e.State), map[string]any{"projection": e.Name, "reason": e.Reason}
+		f.Code = string(e.State)
+		f.Facts = map[string]any{"projection": e.Name, "reason": e.Reason}
 		return f
 	}
 	for _, known := range []struct {

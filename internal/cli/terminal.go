@@ -9,10 +9,8 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"time"
 	"unicode"
 
-	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 )
 
@@ -104,42 +102,4 @@ func ShellWord(word string) string {
 		return word
 	}
 	return "'" + strings.ReplaceAll(Line(word), "'", `'\''`) + "'"
-}
-
-type bar struct {
-	*progressbar.ProgressBar
-	since time.Time
-}
-
-// Progress returns a function that draws a bar on stderr once the work has proved
-// long, or nil if that is no terminal. The unit is "records" or "bytes", and a
-// total of -1 is unknown.
-func (a *App) Progress(label, unit string) func(done, total int64) {
-	if !IsTerminal(os.Stderr) {
-		return nil
-	}
-	a.bar.since = time.Now()
-	return func(done, total int64) {
-		if time.Since(a.bar.since) < 200*time.Millisecond {
-			return
-		}
-		if a.bar.ProgressBar == nil {
-			rate := progressbar.OptionShowIts()
-			if unit == "bytes" {
-				rate = progressbar.OptionShowBytes(true)
-			}
-			a.bar.ProgressBar = progressbar.NewOptions64(total, rate, progressbar.OptionSetItsString(unit), progressbar.OptionSetDescription(label),
-				progressbar.OptionSetWriter(os.Stderr), progressbar.OptionSetWidth(24), progressbar.OptionThrottle(100*time.Millisecond),
-				progressbar.OptionSetPredictTime(true), progressbar.OptionClearOnFinish(), progressbar.OptionSetSpinnerChangeInterval(0))
-		}
-		_ = a.bar.Set64(done)
-	}
-}
-
-// EndProgress removes the bar, so that a result can be printed.
-func (a *App) EndProgress() {
-	if a.bar.ProgressBar != nil {
-		_ = a.bar.Clear()
-		a.bar.ProgressBar = nil
-	}
 }

@@ -107,7 +107,8 @@ func (at location) mismatches(table *backend.Table) []string {
 		column, found := table.Column(want.Name)
 		switch {
 		case !found:
-			problems = append(problems, fmt.Sprintf("table %s has no column %s (it has %s)", at.table, want.Name, strings.Join(table.Names(), ", ")))
+			has := strings.Join(table.Names(), ", ")
+			problems = append(problems, fmt.Sprintf("table %s has no column %s (it has %s)", at.table, want.Name, has))
 		case want.Type != "" && !column.Holds(want.Type):
 			problems = append(problems, fmt.Sprintf("column %s.%s is %s, but is declared as %s", at.table, column.Name, column.Type, want.Type))
 		}

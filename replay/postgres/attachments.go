@@ -56,7 +56,8 @@ UNION ALL SELECT '', format('ALTER TABLE %s OWNER TO %s', $1::text, relowner::re
 UNION ALL SELECT '', format('GRANT %s %s ON %s TO %s %s', privilege_type, scope, $1::text,
 	CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END, CASE WHEN is_grantable THEN 'WITH GRANT OPTION' END)
 	FROM (SELECT '' AS scope, relacl AS acl FROM pg_class WHERE oid = to_regclass($1::text)
-		UNION ALL SELECT format('(%I)', attname), attacl FROM pg_attribute WHERE attrelid = to_regclass($1::text) AND NOT attisdropped) lists, aclexplode(acl)
+		UNION ALL SELECT format('(%I)', attname), attacl FROM pg_attribute
+		WHERE attrelid = to_regclass($1::text) AND NOT attisdropped) lists, aclexplode(acl)
 UNION ALL SELECT '', format('ALTER TABLE %s ENABLE ROW LEVEL SECURITY', $1::text)
 	FROM pg_class WHERE oid = to_regclass($1::text) AND relrowsecurity
 UNION ALL SELECT '', format('CREATE POLICY %I ON %s AS %s FOR %s TO %s %s %s', policyname, $1::text, permissive, cmd,

@@ -60,14 +60,20 @@ func (c *compare) run(cmd *cobra.Command, args []string) error {
 	} else {
 		_, err = fmt.Print(describe(result, repair))
 	}
-	switch err = cmp.Or(err, junitErr); {
-	case err != nil || result.Equal:
+	if err := cmp.Or(err, junitErr); err != nil || result.Equal {
 		return err
-	case len(result.Strays) > 0:
-		return &cli.Failure{Exit: cli.ExitFailed, Code: "inconsistent_history", Message: "history has rows that belong to no record, or to a record of the wrong kind, " +
-			"so something else has written to it. No rebuild removes them: restore a backup, or skip the records that have a surplus row"}
+	}
+	if len(result.Strays) > 0 {
+		return errInconsistentHistory
 	}
 	return cli.ErrNo
+}
+
+var errInconsistentHistory = &cli.Failure{
+	Exit: cli.ExitFailed,
+	Code: "inconsistent_history",
+	Message: "history has rows that belong to no record, or to a record of the wrong kind, so something else has written to it. " +
+		"No rebuild removes them: restore a backup, or skip the records that have a surplus row",
 }
 
 // compare also returns the store's name, if it could be opened.

@@ -18,7 +18,8 @@ func describe(result replay.Comparison, repair string) string {
 	for _, t := range result.Tables {
 		verdict := cli.Green.Paint("ok     ")
 		if !t.Equal() {
-			verdict, differing = cli.Red.Paint("DIFFERS"), differing+1
+			verdict = cli.Red.Paint("DIFFERS")
+			differing++
 		}
 		fmt.Fprintf(&b, "%s  %-*s  %s\n", verdict, width, t.Name, summary(t))
 		for _, line := range details(t) {
@@ -47,7 +48,8 @@ func summary(t replay.TableComparison) string {
 	if t.Missing+t.Extra+t.Changed == 0 {
 		return cli.Count(t.Rows, "row")
 	}
-	return fmt.Sprintf("%s: %s missing, %s extra, %s changed", cli.Count(t.Rows, "row"), cli.Number(t.Missing), cli.Number(t.Extra), cli.Number(t.Changed))
+	return fmt.Sprintf("%s: %s missing, %s extra, %s changed",
+		cli.Count(t.Rows, "row"), cli.Number(t.Missing), cli.Number(t.Extra), cli.Number(t.Changed))
 }
 
 func details(t replay.TableComparison) (lines []string) {
@@ -65,15 +67,16 @@ func details(t replay.TableComparison) (lines []string) {
 
 func notes(result replay.Comparison) (lines []string) {
 	for _, p := range result.Projections {
+		meaning := "A rebuild would change just the rows reported."
 		switch p.State {
 		case replay.Current:
+			continue
 		case replay.Behind:
-			lines = append(lines, fmt.Sprintf("projection %s is behind: %s. It was compared at its own position.", p.Name, p.Reason))
+			meaning = "It was compared at its own position."
 		case replay.Superseded:
-			lines = append(lines, fmt.Sprintf("projection %s is superseded: %s. Compare with that build; a rebuild with this one would undo its changes.", p.Name, p.Reason))
-		default:
-			lines = append(lines, fmt.Sprintf("projection %s is %s: %s. A rebuild would change just the rows reported.", p.Name, p.State, p.Reason))
+			meaning = "Compare with that build; a rebuild with this one would undo its changes."
 		}
+		lines = append(lines, fmt.Sprintf("projection %s is %s: %s. %s", p.Name, p.State, p.Reason, meaning))
 	}
 	if len(result.Skipped) > 0 {
 		lines = append(lines, "the replay passed over skipped records: "+cli.Seqs(result.Skipped))

@@ -50,7 +50,8 @@ func writeJUnit(path, schema string, result replay.Comparison, failure error) er
 		history = append(history, describeStray(s))
 	}
 	if history != nil {
-		suite.Cases = append(suite.Cases, junitCase{Class: schema, Name: "history", Error: &junitProblem{history[0], strings.Join(history, "\n")}})
+		problem := &junitProblem{history[0], strings.Join(history, "\n")}
+		suite.Cases = append(suite.Cases, junitCase{Class: schema, Name: "history", Error: problem})
 		suite.Errors++
 	}
 	suite.Tests = len(suite.Cases)

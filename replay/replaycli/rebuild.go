@@ -1,7 +1,6 @@
 package replaycli
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -25,6 +24,7 @@ type rebuild struct {
 	drop            []string
 	into, untilTime string
 	until           int64
+	copyOptions     replay.CopyOptions
 }
 
 // Rebuild runs rebuild-projections for a schema, and exits.
@@ -62,15 +62,14 @@ type mode struct {
 	run      func(context.Context, *replay.Store) error
 }
 
-func (r *rebuild) run(cmd *cobra.Command, args []string) error {
-	flags := cmd.Flags()
-	var until replay.CopyOptions
+// chooseMode returns the mode that the flags ask for, and refuses one that does not go with it.
+func (r *rebuild) chooseMode(flags *pflag.FlagSet) (mode, error) {
 	modes := []mode{
-		{"status", []string{"only"}, true, r.showStatus},
-		{"into", []string{"until", "until-time"}, true, func(ctx context.Context, s *replay.Store) error { return r.show(s.Copy(ctx, r.into, until)) }},
-		{"drop", nil, false, r.dropRetired},
-		{"follow", []string{"online", "if-stale"}, false, func(ctx context.Context, s *replay.Store) error { return s.KeepUp(ctx) }},
-		{"", []string{"only", "if-stale", "dry-run", "online", "skip", "unskip"}, false, r.rebuild},
+		{flag: "status", with: []string{"only"}, readOnly: true, run: r.showStatus},
+		{flag: "into", with: []string{"until", "until-time"}, readOnly: true, run: r.copy},
+		{flag: "drop", run: r.dropRetired},
+		{flag: "follow", with: []string{"online", "if-stale"}, run: r.keepUp},
+		{with: []string{"only", "if-stale", "dry-run", "online", "skip", "unskip"}, run: r.rebuild},
 	}
 	given := func(f *pflag.Flag) bool { return f.Changed && f.Value.String() != "false" }
 	m := modes[slices.IndexFunc(modes, func(m mode) bool { return m.flag == "" || given(flags.Lookup(m.flag)) })]
@@ -86,14 +85,30 @@ func (r *rebuild) run(cmd *cobra.Command, args []string) error {
 			err = cli.Usage("--%s does not go with --%s", f.Name, m.flag)
 		}
 	})
+	return m, err
+}
+
+// readCopyOptions reads --until and --until-time.
+func (r *rebuild) readCopyOptions(flags *pflag.FlagSet) (err error) {
+	if r.until < 0 {
+		return cli.Usage("--until cannot be negative")
+	}
 	if flags.Changed("until") {
-		until.Until = &r.until
+		r.copyOptions.Until = &r.until
 	}
-	if err == nil && r.untilTime != "" {
-		until.UntilTime, err = parseTime(r.untilTime)
+	if r.untilTime != "" {
+		r.copyOptions.UntilTime, err = parseTime(r.untilTime)
 	}
-	if err != nil || r.until < 0 {
-		return cmp.Or(err, cli.Usage("--until cannot be negative"))
+	return err
+}
+
+func (r *rebuild) run(cmd *cobra.Command, args []string) error {
+	m, err := r.chooseMode(cmd.Flags())
+	if err != nil {
+		return err
+	}
+	if err := r.readCopyOptions(cmd.Flags()); err != nil {
+		return err
 	}
 	store, err := r.open(cmd, args[0], m.readOnly)
 	if err != nil {
@@ -119,6 +134,12 @@ func (r *rebuild) rebuild(ctx context.Context, store *replay.Store) error {
 	return r.show(store.Rebuild(ctx, r.options))
 }
 
+func (r *rebuild) copy(ctx context.Context, store *replay.Store) error {
+	return r.show(store.Copy(ctx, r.into, r.copyOptions))
+}
+
+func (r *rebuild) keepUp(ctx context.Context, store *replay.Store) error { return store.KeepUp(ctx) }
+
 func (r *rebuild) dropRetired(ctx context.Context, store *replay.Store) error {
 	if err := store.Drop(ctx, r.drop...); err != nil {
 		return err
@@ -131,7 +152,8 @@ func (r *rebuild) dropRetired(ctx context.Context, store *replay.Store) error {
 }
 
 func (r *rebuild) show(report replay.Report, err error) error {
-	if r.EndProgress(); err != nil {
+	r.EndProgress()
+	if err != nil {
 		return err
 	}
 	if r.JSON {
@@ -158,50 +180,6 @@ func (r *rebuild) show(report replay.Report, err error) error {
 		out.Row("wrote " + r.into)
 	} else if r.options.DryRun {
 		out.Row("dry run: rolled back, so nothing has changed")
-	}
-	return out.Flush()
-}
-
-func (r *rebuild) showStatus(ctx context.Context, store *replay.Store) error {
-	status, err := store.Status(ctx)
-	if err != nil {
-		return err
-	}
-	var names []string
-	for _, p := range status.Projections {
-		names = append(names, p.Name)
-	}
-	for _, name := range r.only {
-		if !slices.Contains(names, name) {
-			return fmt.Errorf("there is no projection %q; choose from %s", name, strings.Join(names, ", "))
-		}
-	}
-	status.Projections = slices.DeleteFunc(status.Projections, func(p replay.ProjectionStatus) bool {
-		return len(r.only) > 0 && !slices.Contains(r.only, p.Name)
-	})
-	if r.JSON {
-		err = cli.WriteJSON(os.Stdout, status)
-	} else {
-		err = printStatus(status)
-	}
-	if slices.ContainsFunc(status.Projections, func(p replay.ProjectionStatus) bool { return p.State != replay.Current && p.State != replay.Retired }) {
-		return cmp.Or(err, cli.ErrNo)
-	}
-	return err
-}
-
-func printStatus(status replay.Status) error {
-	out := cli.NewTable(os.Stdout)
-	out.Row("PROJECTION", "STATE", "POSITION", "WHY")
-	for _, p := range status.Projections {
-		if p.State == replay.Retired {
-			p.Reason += "; --drop removes " + strings.Join(p.Tables, ", ")
-		}
-		out.Row(p.Name, string(p.State), strconv.FormatInt(p.Position, 10), cmp.Or(p.Reason, "-"))
-	}
-	out.Row(fmt.Sprintf("the head is %d", status.Head))
-	if len(status.Skipped) > 0 {
-		out.Row("skipped records: " + cli.Seqs(status.Skipped))
 	}
 	return out.Flush()
 }

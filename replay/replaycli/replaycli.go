@@ -45,7 +45,9 @@ func newCommand(schema replay.Schema, options Options) command {
 
 func (c *command) main(root *cobra.Command) {
 	name := filepath.Base(os.Args[0])
-	root.Use, root.Args, root.Version = name+" DB", cli.OneDatabase, c.Version
+	root.Use = name + " DB"
+	root.Args = cli.OneDatabase
+	root.Version = c.Version
 	root.Example = strings.ReplaceAll(root.Example, "COMMAND", name)
 	root.CompletionOptions.DisableDefaultCmd = true
 	root.Flags().SortFlags = false
@@ -60,7 +62,13 @@ func (c *command) open(cmd *cobra.Command, target string, readOnly bool) (*repla
 	if cmd.Flags().Changed("only") && len(c.only) == 0 {
 		return nil, cli.Usage("--only needs the name of a projection")
 	}
-	options := replay.Options{Backend: c.Backend, ReadOnly: readOnly, Create: replay.CreateNever, OnStale: replay.LeaveStale, Timeout: c.Timeout()}
+	options := replay.Options{
+		Backend:  c.Backend,
+		ReadOnly: readOnly,
+		Create:   replay.CreateNever,
+		OnStale:  replay.LeaveStale,
+		Timeout:  c.Timeout(),
+	}
 	if !cmd.Flags().Changed("follow") {
 		options.Progress = c.Progress("replaying", "records")
 	}

@@ -99,7 +99,8 @@ func (s *Scenario) run(refused bool, want []Expectation) (refusal, err error) {
 	path := filepath.Join(s.t.TempDir(), "scenario.db")
 	synctest.Test(s.t, func(t *testing.T) {
 		r := run{t.Context(), path, s.schema}
-		if refusal, err = r.live(s.given, s.when, refused); err == nil {
+		refusal, err = r.live(s.given, s.when, refused)
+		if err == nil {
 			err = r.with(func(store *replay.Store) error { return r.verify(store, want) })
 		}
 	})
@@ -134,7 +135,8 @@ func (r run) live(given, when []func(*replay.Tx) error, refused bool) (refusal, 
 		}
 	}
 	for i, write := range when {
-		if refusal = step(write); refusal != nil && (!refused || i < len(when)-1) {
+		refusal = step(write)
+		if refusal != nil && (!refused || i < len(when)-1) {
 			return nil, fmt.Errorf("step %d of When was refused: %w", i+1, refusal)
 		}
 	}

@@ -94,7 +94,7 @@ func TestTheManualListsEveryCodeAndFlag(t *testing.T) {
 		}
 	}
 	for _, kind := range []struct{ pattern, before string }{
-		{`(?:Code: |Code, [^=]*= |holder\(|Err\w+, )"([a-z_]+)"`, "`"},
+		{`(?:Code: +|Code = |Err\w+, )"([a-z_]+)"`, "`"},
 		{`Var\([^"]*"([a-z-]+)"`, "--"},
 	} {
 		found := regexp.MustCompile(kind.pattern).FindAllStringSubmatch(source, -1)

@@ -38,7 +38,8 @@ func (b *build) replayAll(s *catalog.Session, sink data.Sink) error {
 	// Another connection sees the same history, because this one holds the write lock.
 	return s.WithReadConn(s.Ctx, func(reader *catalog.Session) error {
 		if reader.Head != s.Head {
-			return fmt.Errorf("the rebuild's reader is at record %d, and its writer at %d; nothing was changed, so run it again", reader.Head, s.Head)
+			const format = "the rebuild's reader is at record %d, and its writer at %d; nothing was changed, so run it again"
+			return fmt.Errorf(format, reader.Head, s.Head)
 		}
 		replay := func(sink data.Sink) error { return b.replay.Finish(s.Ctx, reader.History(), s.Head, sink) }
 		replayInOrder := func(sink data.Sink) error { return spill.InOrder(s.Ctx, sink, replay) }
