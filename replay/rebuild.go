@@ -112,7 +112,13 @@ func (s *Store) lockRebuild(ctx context.Context) (release func(), err error) {
 }
 
 func (s *Store) rebuildJob(projections []*catalog.Projection) rebuild.Job {
-	return rebuild.Job{Projections: projections, BufferRows: s.options.BufferRows, Progress: s.options.Progress}
+	return rebuild.Job{
+		Projections: projections,
+		// Where it costs readers nothing, rewriting is best, since it also repairs an index.
+		Rewrite:    s.db.Backend.Info().ReplacesInPlace,
+		BufferRows: s.options.BufferRows,
+		Progress:   s.options.Progress,
+	}
 }
 
 func publicReport(result rebuild.Result) Report {

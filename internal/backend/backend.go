@@ -65,6 +65,9 @@ type Info struct {
 	DriverName string
 	// MaxColumns is the most columns that one SELECT may return.
 	MaxColumns int
+	// ReplacesInPlace says that a table can be given all new rows, and new indexes, with no
+	// reader noticing before the commit, or an older snapshot after it.
+	ReplacesInPlace bool
 }
 
 // Mode is the kind of a transaction.
@@ -86,6 +89,7 @@ type Tx interface {
 	Inspector
 	Definer
 	Stager
+	Patcher
 
 	// SQL returns the connection, for a caller's own statements.
 	SQL() (*sqlx.Conn, error)

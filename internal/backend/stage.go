@@ -13,7 +13,7 @@ type Stager interface {
 	// Stage is for a rebuild that loads and publishes in this transaction.
 	Stage([]Replacement) (Staged, error)
 	// StageOnline is for one that goes on in later transactions, beside writers.
-	StageOnline([]Replacement) (StagedOnline, error)
+	StageOnline([]Replacement) (Staged, error)
 }
 
 // Replacement is a table that a rebuild will give new rows.
@@ -25,13 +25,19 @@ type Replacement struct {
 	NewName, AuxName string
 }
 
-// NameScratch gives each replacement its scratch names.
-func NameScratch(replacements []Replacement) {
-	token := strings.ToLower(rand.Text()[:8])
-	for i := range replacements {
-		replacements[i].NewName = fmt.Sprintf("%snew_%s_%d", OwnPrefix, token, i)
-		replacements[i].AuxName = fmt.Sprintf("%saux_%s_%d", OwnPrefix, token, i)
+// ScratchNames makes the names of one rebuild's scratch tables.
+type ScratchNames struct {
+	token string
+	made  int
+}
+
+// Next returns a name that no table has, with a word in it that says what it is for.
+func (s *ScratchNames) Next(use string) string {
+	if s.token == "" {
+		s.token = strings.ToLower(rand.Text()[:8])
 	}
+	s.made++
+	return fmt.Sprintf("%s%s_%s_%d", OwnPrefix, use, s.token, s.made)
 }
 
 // Staged is the tables of a rebuild, from their creation to their publication.
@@ -42,14 +48,3 @@ type Staged interface {
 	// indexes, triggers, grants and foreign keys on them stay.
 	Publish(Tx) error
 }
-
-// StagedOnline is Staged for a rebuild that spans transactions.
-type StagedOnline interface {
-	Staged
-	// PrepareSwitch does ahead of time whatever would make Publish slow. It is
-	// called once nearly all rows are loaded.
-	PrepareSwitch(transact Transactor) error
-}
-
-// Transactor runs fn in a transaction of its own, and commits if it succeeds.
-type Transactor func(mode Mode, fn func(Tx) error) error

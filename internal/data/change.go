@@ -8,6 +8,8 @@ const (
 	Insert Op = iota // a key that exists is an error
 	Upsert           // a key that exists is updated, if its row differs
 	Delete           // the rows are keys
+
+	Ops = iota // how many there are
 )
 
 // Change is a batch of rows, in key order, on its way to one table.

@@ -38,15 +38,14 @@ type run struct {
 // Read returns a cursor on the first key.
 func (f *File) Read(ctx context.Context) (*Cursor, error) {
 	c := &Cursor{ctx: ctx, table: f.table}
-	if f.file != nil {
-		if err := f.out.Flush(); err != nil {
-			return nil, failed(err)
-		}
+	stored, err := f.storage.reader()
+	if err != nil {
+		return nil, err
 	}
-	ends := append(slices.Clone(f.runs), f.size)
+	ends := append(slices.Clone(f.runs), f.storage.size())
 	for i, start := range f.runs {
 		size := min(max(1<<10, (2<<20)/len(f.runs)), 32<<10) // The runs share 2 MiB.
-		r := &run{in: bufio.NewReaderSize(io.NewSectionReader(f.file, start, ends[i+1]-start), size)}
+		r := &run{in: bufio.NewReaderSize(io.NewSectionReader(stored, start, ends[i+1]-start), size)}
 		if err := r.read(); err != nil {
 			return nil, failed(err)
 		}

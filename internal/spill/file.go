@@ -3,77 +3,86 @@
 package spill
 
 import (
-	"bufio"
+	"context"
 	"encoding/binary"
-	"fmt"
-	"os"
-	"strings"
 
 	"github.com/refold/refold/internal/data"
 )
 
-// File is one table's rows, and the keys removed from it, in sorted runs. The zero
-// File is empty.
+// File is one table's rows, and the keys removed from it, in sorted runs. It must be closed.
 type File struct {
 	table   *data.Shape
-	file    *os.File
-	out     *bufio.Writer
+	storage storage
 	runs    []int64 // where each starts
-	size    int64
-	lastKey string
+	lastKey []byte
+	entries int64
 }
 
 // Each row is preceded by its length, its key's length, its kind, its seq, and
 // whether it is a removed key.
 const headerSize = 4 + 2 + 2 + 8 + 1
 
-func failed(err error) error {
-	return fmt.Errorf("sorting rows in a temporary file: %w; make room there, or set TMPDIR", err)
-}
+// New returns an empty file for a table.
+func New(table *data.Shape) *File { return &File{table: table} }
 
-func (f *File) create(table *data.Shape) error {
-	file, err := os.CreateTemp("", "refold-spill-")
-	if err != nil {
-		return failed(err)
-	}
-	// Where an open file can be removed, not even a kill leaves it behind.
-	_ = os.Remove(file.Name())
-	f.table = table
-	f.file = file
-	f.out = bufio.NewWriterSize(file, 64<<10)
-	return nil
-}
+// Len returns how many rows and keys have been added.
+func (f *File) Len() int64 { return f.entries }
 
 // Add writes a change's rows. It is a data.Sink.
 func (f *File) Add(c data.Change) error {
-	if f.file == nil {
-		if err := f.create(c.Table); err != nil {
+	for i := range c.Rows.Len() {
+		if err := f.AddRow(c.Op, c.Rows.Row(i), len(c.Rows.Key(i)), c.Rows.Origin(i)); err != nil {
 			return err
 		}
-	}
-	// Rows that do not follow on from the last ones start a new run.
-	if f.runs == nil || c.Rows.Key(0) < f.lastKey {
-		f.runs = append(f.runs, f.size)
-	}
-	f.lastKey = strings.Clone(c.Rows.Key(c.Rows.Len() - 1))
-	for i := range c.Rows.Len() {
-		row, from := c.Rows.Row(i), c.Rows.Origin(i)
-		b := binary.LittleEndian.AppendUint32(f.out.AvailableBuffer(), uint32(len(row)))
-		b = binary.LittleEndian.AppendUint16(b, uint16(len(c.Rows.Key(i))))
-		b = binary.LittleEndian.AppendUint16(b, from.Kind)
-		b = binary.LittleEndian.AppendUint64(b, uint64(from.Seq))
-		if _, err := f.out.Write(append(append(b, byte(c.Op)), row...)); err != nil {
-			return failed(err)
-		}
-		f.size += int64(headerSize + len(row))
 	}
 	return nil
 }
 
-// Close removes the file.
-func (f *File) Close() {
-	if f.file != nil {
-		_ = f.file.Close()
-		_ = os.Remove(f.file.Name())
+// AddRow writes a packed row, whose first keyLen bytes are its key. A row that does not
+// follow on from the last one starts a new run.
+func (f *File) AddRow(op data.Op, row string, keyLen int, origin data.Origin) error {
+	if f.runs == nil || row[:keyLen] < string(f.lastKey) {
+		f.runs = append(f.runs, f.storage.size())
 	}
+	f.lastKey = append(f.lastKey[:0], row[:keyLen]...)
+	f.entries++
+
+	b := binary.LittleEndian.AppendUint32(f.storage.buffer, uint32(len(row)))
+	b = binary.LittleEndian.AppendUint16(b, uint16(keyLen))
+	b = binary.LittleEndian.AppendUint16(b, origin.Kind)
+	b = binary.LittleEndian.AppendUint64(b, uint64(origin.Seq))
+	b = append(b, byte(op))
+	f.storage.buffer = append(b, row...)
+	return f.storage.flushIfFull()
 }
+
+// Drain gives sink the file's rows in key order, as changes of one kind. It leaves out
+// those for which keep, unless it is nil, returns false.
+func (f *File) Drain(ctx context.Context, op data.Op, keep func(Entry) bool, sink data.Sink) error {
+	const batchBytes = 512 << 10
+	cursor, err := f.Read(ctx)
+	if err != nil {
+		return err
+	}
+	var rows data.Batch
+	for cursor.Valid() {
+		if keep == nil || keep(cursor.Entry) {
+			rows.Add(cursor.Row, len(cursor.Key), cursor.Origin)
+		}
+		if rows.Size() >= batchBytes {
+			if err := sink(data.Change{Table: f.table, Op: op, Rows: rows.TakeAndRefill()}); err != nil {
+				return err
+			}
+		}
+		if err := cursor.Next(); err != nil {
+			return err
+		}
+	}
+	if rows.Len() == 0 {
+		return nil
+	}
+	return sink(data.Change{Table: f.table, Op: op, Rows: rows.Take()})
+}
+
+// Close removes the file.
+func (f *File) Close() { f.storage.close() }

@@ -25,43 +25,20 @@ func InOrder(ctx context.Context, sink data.Sink, fill func(data.Sink) error) er
 		if !c.Overlaps {
 			return sink(c)
 		}
-		f := &File{}
-		if f.Add(c) != nil {
-			f.Close()
+		f := New(c.Table)
+		if !f.storage.hasFile() {
 			return sink(c)
 		}
 		held = append(held, f)
-		return nil
+		return f.Add(c)
 	})
 	if err != nil {
 		return err
 	}
 	for _, f := range held {
-		if err := f.drain(ctx, sink); err != nil {
+		if err := f.Drain(ctx, data.Insert, nil, sink); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-// drain gives sink the file's rows, in key order.
-func (f *File) drain(ctx context.Context, sink data.Sink) error {
-	const batchBytes = 512 << 10
-	cursor, err := f.Read(ctx)
-	if err != nil {
-		return err
-	}
-	var rows data.Batch
-	for cursor.Valid() {
-		if rows.Size() >= batchBytes {
-			if err := sink(data.Change{Table: f.table, Op: data.Insert, Rows: rows.TakeAndRefill()}); err != nil {
-				return err
-			}
-		}
-		rows.Add(cursor.Row, len(cursor.Key), cursor.Origin)
-		if err := cursor.Next(); err != nil {
-			return err
-		}
-	}
-	return sink(data.Change{Table: f.table, Op: data.Insert, Rows: rows.Take()})
 }

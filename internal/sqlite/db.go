@@ -28,7 +28,7 @@ type database struct {
 }
 
 func (db *database) Info() backend.Info {
-	return backend.Info{Name: db.config.Target, Identity: db.path, DriverName: "sqlite3", MaxColumns: 2000}
+	return backend.Info{Name: db.config.Target, Identity: db.path, DriverName: "sqlite3", MaxColumns: 2000, ReplacesInPlace: true}
 }
 
 // retry repeats op while the database is busy, up to the timeout.

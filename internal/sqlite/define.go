@@ -63,6 +63,11 @@ func (t *tx) AddColumn(table string, c data.Column) error {
 }
 
 func (t *tx) Drop(table string) error {
+	if strings.HasPrefix(table, backend.OwnPrefix) {
+		if err := t.stopTracking(table); err != nil {
+			return err
+		}
+	}
 	return t.script("DROP TABLE IF EXISTS " + backend.Quote(table))
 }
 

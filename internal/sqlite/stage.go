@@ -57,7 +57,7 @@ type beside struct {
 	targets []*data.Shape
 }
 
-func (t *tx) StageOnline(tables []backend.Replacement) (backend.StagedOnline, error) {
+func (t *tx) StageOnline(tables []backend.Replacement) (backend.Staged, error) {
 	staged := &beside{tables: tables}
 	for _, r := range tables {
 		target := r.Table.Staged(r.NewName)
@@ -70,9 +70,6 @@ func (t *tx) StageOnline(tables []backend.Replacement) (backend.StagedOnline, er
 }
 
 func (s *beside) Target(i int) *data.Shape { return s.targets[i] }
-
-// PrepareSwitch has nothing to do, since a rename is quick.
-func (s *beside) PrepareSwitch(backend.Transactor) error { return nil }
 
 func (s *beside) Publish(in backend.Tx) error {
 	for _, r := range s.tables {
@@ -104,13 +101,17 @@ func (t *tx) swap(r backend.Replacement) error {
 
 // detach drops an application's indexes and triggers on a table, and returns them.
 func (t *tx) detach(table string) ([]attachment, error) {
+	return t.detachIf(table, func(attachment) bool { return true })
+}
+
+func (t *tx) detachIf(table string, wanted func(attachment) bool) ([]attachment, error) {
 	attached, err := t.attachedTo(table)
 	if err != nil {
 		return nil, err
 	}
 	var detached []attachment
 	for _, object := range attached {
-		if object.ours() {
+		if object.ours() || !wanted(object) {
 			continue
 		}
 		if err := t.script(object.dropStatement()); err != nil {

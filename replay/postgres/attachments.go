@@ -12,9 +12,9 @@ import (
 	"github.com/refold/refold/internal/data"
 )
 
-// around runs statements between the pairs that a query of the catalog returns: one
+// around runs change between the pairs that a query of the catalog returns: one
 // that takes something off a live table, and one that puts it back.
-func (t *tx) around(table, pairs string, statements ...string) error {
+func (t *tx) around(table, pairs string, change func() error) error {
 	var before, after []string
 	for row, err := range t.Query(pairs, data.Text(backend.Quote(table))) {
 		if err != nil {
@@ -24,7 +24,24 @@ func (t *tx) around(table, pairs string, statements ...string) error {
 		after = append(after, row[1].Text)
 	}
 	slices.Reverse(after) // A foreign key may need an index that is listed after it.
-	err := t.script(strings.Join(slices.Concat(before, statements, after), ";\n"))
+	if err := t.scripts(before); err != nil {
+		return err
+	}
+	if err := change(); err != nil {
+		return err
+	}
+	return t.scripts(after)
+}
+
+func (t *tx) scripts(statements []string) error {
+	if len(statements) == 0 {
+		return nil
+	}
+	return t.script(strings.Join(statements, ";\n"))
+}
+
+// explainMisfit explains why something could not be moved to a table of a new shape.
+func explainMisfit(table string, err error) error {
 	e, fromServer := errors.AsType[*pgconn.PgError](err)
 	if !fromServer || e.Code == insufficientPrivilege {
 		return err

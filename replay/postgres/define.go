@@ -1,11 +1,9 @@
 package postgres
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/data"
@@ -32,24 +30,24 @@ func columnDefinition(c data.Column) string {
 	return backend.ColumnDefinition(c, sqlType)
 }
 
-func (t *tx) createTable(options string, shape *data.Shape) error {
+func (t *tx) createTable(shape *data.Shape) error {
 	var columns []string
 	for _, c := range shape.Columns {
 		columns = append(columns, columnDefinition(c))
 	}
-	return t.script(fmt.Sprintf("CREATE %s TABLE %s (%s, CONSTRAINT %s PRIMARY KEY (%s))", options, backend.Quote(shape.Name),
+	return t.script(fmt.Sprintf("CREATE TABLE %s (%s, CONSTRAINT %s PRIMARY KEY (%s))", backend.Quote(shape.Name),
 		strings.Join(columns, ", "), backend.Quote(backend.ObjectName(shape.Name, "primary key")), backend.List("", shape.KeyNames())))
 }
 
 func (t *tx) Create(shape *data.Shape) error {
-	if err := t.createTable("", shape); err != nil {
+	if err := t.createTable(shape); err != nil {
 		return err
 	}
-	return t.addIndexes(shape, shape.Indexes)
+	return t.createIndexes(shape)
 }
 
-func (t *tx) addIndexes(shape *data.Shape, indexes [][]string) error {
-	for _, columns := range indexes {
+func (t *tx) createIndexes(shape *data.Shape) error {
+	for _, columns := range shape.Indexes {
 		if err := t.AddIndex(shape, columns); err != nil {
 			return err
 		}
@@ -85,18 +83,4 @@ func (t *tx) Drop(table string) error {
 		}
 	}
 	return t.script("DROP TABLE IF EXISTS " + backend.Quote(table))
-}
-
-// stopTracking removes the function and triggers that write to a scratch table. That
-// locks the live table, and everyone queues behind a waiting lock, so each try is brief.
-func (t *tx) stopTracking(table string) error {
-	for start := time.Now(); ; {
-		err := t.script("SAVEPOINT refold; SET LOCAL lock_timeout = 20; DROP FUNCTION IF EXISTS " + backend.Quote(table) + "() CASCADE")
-		if !errors.Is(err, backend.ErrLocked) || time.Since(start) > t.db.config.Timeout {
-			return err
-		}
-		if err := errors.Join(t.script("ROLLBACK TO refold"), backend.Sleep(t.ctx, 100*time.Millisecond)); err != nil {
-			return err
-		}
-	}
 }

@@ -30,11 +30,11 @@ type Difference struct {
 // Table is one table of a replay. Its expected rows wait in a temporary file.
 type Table struct {
 	shape    *data.Shape
-	expected spill.File
+	expected *spill.File
 }
 
 // NewTable returns a table that expects no rows yet. It must be closed.
-func NewTable(shape *data.Shape) *Table { return &Table{shape: shape} }
+func NewTable(shape *data.Shape) *Table { return &Table{shape: shape, expected: spill.New(shape)} }
 
 // Expect takes what a pass drains for the table. It is a data.Sink.
 func (t *Table) Expect(change data.Change) error { return t.expected.Add(change) }

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/refold/refold/internal/backend"
+	"github.com/refold/refold/internal/data"
 	"github.com/refold/refold/replay/internal/catalog"
 )
 
@@ -18,12 +19,20 @@ const (
 	shortTail = 32
 )
 
-// Online is a rebuild that spans many transactions. It loads staged tables while writers
-// go on with the live ones, and then switches to them in one short transaction.
+// Online is a rebuild that spans many transactions, while writers go on with the live
+// tables. It takes these steps:
+//
+//  1. Stage the tables that will be replaced.
+//  2. Replay to the head, a snapshot at a time, loading those tables in short transactions.
+//  3. Start tracking the tables that will be patched, and then diff each.
+//  4. Follow the writers until few records are left.
+//  5. Fold those under the write lock, and publish.
+//  6. Drop the scratch tables.
 type Online struct {
 	build  *build
-	staged backend.StagedOnline
+	staged backend.Staged
 	queue  queue
+	tails  map[*data.Shape]*tail // one for each patch
 	// marks has each projection's position at the last record read.
 	marks []catalog.Position
 }
@@ -38,15 +47,22 @@ func StageOnline(s *catalog.Session, job Job) (*Online, error) {
 	if err != nil {
 		return nil, err
 	}
+	o := &Online{build: b, staged: staged, tails: map[*data.Shape]*tail{}}
 	scratch := slices.Clone(s.Scratch())
 	for _, r := range b.replacements {
 		scratch = append(scratch, r.NewName, r.AuxName)
 	}
-	return &Online{build: b, staged: staged}, s.SetScratch(scratch)
+	for _, p := range b.patches {
+		t := newTail(p, b.scratch.Next("log"))
+		o.tails[p.shape] = t
+		scratch = append(scratch, t.log.Name)
+	}
+	return o, s.SetScratch(scratch)
 }
 
 // Finish loads the staged tables, switches to them, and clears up.
 func (o *Online) Finish(ctx context.Context, db *catalog.Database, logger *slog.Logger) (Result, error) {
+	defer o.build.close()
 	err := o.loadAndSwitch(ctx, db)
 	// The outcome is settled. What cannot be cleared now, the next rebuild clears.
 	afterErr := ClearScratch(ctx, db)
@@ -60,11 +76,10 @@ func (o *Online) Finish(ctx context.Context, db *catalog.Database, logger *slog.
 }
 
 func (o *Online) loadAndSwitch(ctx context.Context, db *catalog.Database) error {
-	if err := o.converge(ctx, db); err != nil {
+	if err := o.replayToHead(ctx, db, o.build.expectOr(o.queue.add)); err != nil {
 		return err
 	}
-	transact := func(mode backend.Mode, fn func(backend.Tx) error) error { return db.WriteThenYield(ctx, mode, fn) }
-	if err := o.staged.PrepareSwitch(transact); err != nil {
+	if err := o.trackAndDiff(ctx, db); err != nil {
 		return err
 	}
 	if err := o.converge(ctx, db); err != nil {
@@ -73,60 +88,123 @@ func (o *Online) loadAndSwitch(ctx context.Context, db *catalog.Database) error 
 	return db.Transact(ctx, backend.Bulk, o.switchOver)
 }
 
-// converge loads until the tail that writers add meanwhile is short, or has stopped
-// getting shorter.
-func (o *Online) converge(ctx context.Context, db *catalog.Database) error {
-	lastTail := int64(math.MaxInt64)
-	for {
-		before := o.build.replay.Records()
-		reached, err := o.loadSome(ctx, db)
-		if err != nil {
-			return err
+// followOr returns a sink that gives each tail its table's rows, and load the rest.
+func (o *Online) followOr(load data.Sink) data.Sink {
+	return func(change data.Change) error {
+		if t := o.tails[change.Table]; t != nil {
+			return t.fold(change)
 		}
-		if !reached {
-			continue
-		}
-		tail := o.build.replay.Records() - before
-		if tail <= shortTail || tail >= lastTail {
-			return nil
-		}
-		lastTail = tail
+		return load(change)
 	}
 }
 
-// loadSome folds one snapshot's share of records, and then writes their rows. It reports
-// whether it reached that snapshot's head.
-func (o *Online) loadSome(ctx context.Context, db *catalog.Database) (reached bool, err error) {
-	replay := o.build.replay
-	err = db.Transact(ctx, backend.Snapshot, func(s *catalog.Session) (err error) {
-		if err := o.checkSameHistory(s); err != nil {
+// replayToHead folds a share of the records in each snapshot, and writes what is queued
+// between snapshots, until it reaches the head of one.
+func (o *Online) replayToHead(ctx context.Context, db *catalog.Database, sink data.Sink) error {
+	for reached := false; !reached; {
+		err := db.Transact(ctx, backend.Snapshot, func(s *catalog.Session) (err error) {
+			reached, err = o.replaySome(s, snapshotRecords, sink)
 			return err
-		}
-		reached, err = replay.Run(ctx, s.History(), s.Head, snapshotRecords, o.queue.add)
+		})
 		if err != nil {
 			return err
 		}
-		o.marks, err = o.mark(s)
-		return err
-	})
-	if err == nil && reached {
-		err = replay.Drain(o.queue.add)
+		if err := o.writeQueue(ctx, db); err != nil {
+			return err
+		}
 	}
-	for err == nil && !o.queue.empty() {
-		err = db.WriteThenYield(ctx, backend.Unordered, func(tx backend.Tx) error {
+	return nil
+}
+
+// replaySome folds up to limit records, or all if that is zero. At the head it drains.
+func (o *Online) replaySome(s *catalog.Session, limit int64, sink data.Sink) (reached bool, err error) {
+	if err := o.checkSameHistory(s); err != nil {
+		return false, err
+	}
+	reached, err = o.build.replay.Run(s.Ctx, s.History(), s.Head, limit, sink)
+	if err != nil {
+		return false, err
+	}
+	o.marks, err = o.mark(s)
+	if err != nil || !reached {
+		return false, err
+	}
+	return true, o.build.replay.Drain(sink)
+}
+
+func (o *Online) writeQueue(ctx context.Context, db *catalog.Database) error {
+	for !o.queue.empty() {
+		err := db.WriteThenYield(ctx, backend.Unordered, func(tx backend.Tx) error {
 			return o.queue.writeForOneTurn(o.build.loader(o.staged, tx))
 		})
+		if err != nil {
+			return err
+		}
 	}
-	return reached, err
+	return nil
+}
+
+func (o *Online) trackAndDiff(ctx context.Context, db *catalog.Database) error {
+	for _, p := range o.build.patches {
+		t := o.tails[p.shape]
+		if err := db.WriteThenYield(ctx, backend.Bulk, func(tx backend.Tx) error { return tx.Track(t.log) }); err != nil {
+			return err
+		}
+		err := db.Transact(ctx, backend.Snapshot, func(s *catalog.Session) error {
+			// With the replay at this snapshot's head, what writers have added is no difference.
+			if _, err := o.replaySome(s, 0, o.followOr(o.queue.add)); err != nil {
+				return err
+			}
+			return t.diff(s)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// converge follows the writers until what they add meanwhile is little, or has stopped
+// getting less.
+func (o *Online) converge(ctx context.Context, db *catalog.Database) error {
+	lastAdded := int64(math.MaxInt64)
+	for {
+		before := o.build.replay.Records()
+		if err := o.replayToHead(ctx, db, o.followOr(o.queue.add)); err != nil {
+			return err
+		}
+		if err := db.Transact(ctx, backend.Snapshot, o.readLogs); err != nil {
+			return err
+		}
+		added := o.build.replay.Records() - before
+		if added <= shortTail || added >= lastAdded {
+			return nil
+		}
+		lastAdded = added
+	}
+}
+
+func (o *Online) readLogs(s *catalog.Session) error {
+	for _, t := range o.tails {
+		if err := t.readLog(s.Tx); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // switchOver folds the last records under the write lock, and publishes.
 func (o *Online) switchOver(s *catalog.Session) error {
-	if err := o.checkSameHistory(s); err != nil {
+	if _, err := o.replaySome(s, 0, o.followOr(o.build.loader(o.staged, s.Tx))); err != nil {
 		return err
 	}
-	if err := o.build.replay.Finish(s.Ctx, s.History(), s.Head, o.build.loader(o.staged, s.Tx)); err != nil {
+	if err := o.readLogs(s); err != nil {
 		return err
+	}
+	for _, t := range o.tails {
+		if err := t.settle(s.Ctx); err != nil {
+			return err
+		}
 	}
 	return o.build.publish(s, o.staged)
 }

@@ -18,12 +18,18 @@ func Plain(s *catalog.Session, job Job) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
+	defer b.close()
 	staged, err := s.Tx.Stage(b.replacements)
 	if err != nil {
 		return Result{}, err
 	}
 	if err := b.replayAll(s, b.loader(staged, s.Tx)); err != nil {
 		return Result{}, err
+	}
+	for _, p := range b.patches {
+		if err := p.findCorrections(s, nil); err != nil {
+			return Result{}, err
+		}
 	}
 	if err := b.publish(s, staged); err != nil {
 		return Result{}, err
@@ -33,16 +39,23 @@ func Plain(s *catalog.Session, job Job) (Result, error) {
 }
 
 // replayAll runs the whole pipeline: the cursor ahead, the handlers on this goroutine,
-// and the sink behind.
-func (b *build) replayAll(s *catalog.Session, sink data.Sink) error {
+// and the writes behind.
+func (b *build) replayAll(s *catalog.Session, load data.Sink) error {
 	// Another connection sees the same history, because this one holds the write lock.
 	return s.WithReadConn(s.Ctx, func(reader *catalog.Session) error {
 		if reader.Head != s.Head {
 			const format = "the rebuild's reader is at record %d, and its writer at %d; nothing was changed, so run it again"
 			return fmt.Errorf(format, reader.Head, s.Head)
 		}
-		replay := func(sink data.Sink) error { return b.replay.Finish(s.Ctx, reader.History(), s.Head, sink) }
-		replayInOrder := func(sink data.Sink) error { return spill.InOrder(s.Ctx, sink, replay) }
-		return pipeline.WriteBehind(sink, replayInOrder)
+		return pipeline.WriteBehind(b.expectOr(load), func(behind data.Sink) error {
+			return spill.InOrder(s.Ctx, behind, func(inOrder data.Sink) error {
+				return b.replay.Finish(s.Ctx, reader.History(), s.Head, func(change data.Change) error {
+					if b.patched[change.Table] != nil {
+						return behind(change) // The diff puts these in order itself.
+					}
+					return inOrder(change)
+				})
+			})
+		})
 	})
 }

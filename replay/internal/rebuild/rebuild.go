@@ -2,6 +2,10 @@
 // so in one transaction, and [Online] in many short ones, beside writers. Either way
 // readers see all the old rows or all the new.
 //
+// A table gets its rows in one of two ways. It is replaced: a staged table is loaded, and
+// takes its place. Or it is patched: its rows are diffed with the replay's, and only the
+// differences are written.
+//
 // Its caller holds the rebuild lock, and has chosen the projections.
 package rebuild
 
@@ -15,14 +19,16 @@ import (
 // Job says what to rebuild.
 type Job struct {
 	Projections []*catalog.Projection
-	BufferRows  int
-	Progress    func(done, total int64) // or nil
+	// Rewrite replaces every table. Otherwise one that has the declared shape is patched.
+	Rewrite    bool
+	BufferRows int
+	Progress   func(done, total int64) // or nil
 }
 
 // Result describes a rebuild.
 type Result struct {
 	Records, Head int64
-	Tables        []TableResult
+	Tables        []*TableResult
 	Orphans       []backend.Orphans
 }
 
@@ -32,13 +38,23 @@ type TableResult struct {
 	Rows             int64
 }
 
-// build is what both kinds of rebuild share: a replay over nothing, and its tables.
+// build is what both kinds of rebuild share: a replay over nothing, and its tables. It
+// must be closed.
 type build struct {
-	job          Job
-	replay       *fold.Replay
+	job     Job
+	replay  *fold.Replay
+	scratch backend.ScratchNames
+	result  Result
+
 	replacements []backend.Replacement
-	indexOf      map[*data.Shape]int // among the replacements
-	result       Result              // with a table for each replacement
+	replaced     map[*data.Shape]replacedTable
+	patches      []*patch
+	patched      map[*data.Shape]*patch
+}
+
+type replacedTable struct {
+	index  int // among the replacements
+	result *TableResult
 }
 
 func newBuild(s *catalog.Session, job Job) (*build, error) {
@@ -50,32 +66,68 @@ func newBuild(s *catalog.Session, job Job) (*build, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &build{job: job, replay: fold.NewReplay(pass), indexOf: map[*data.Shape]int{}}
+	b := &build{job: job, replay: fold.NewReplay(pass), replaced: map[*data.Shape]replacedTable{}, patched: map[*data.Shape]*patch{}}
 	for _, p := range job.Projections {
 		for _, table := range p.Fold.Tables {
-			b.indexOf[table.Shape] = len(b.replacements)
-			b.replacements = append(b.replacements, backend.Replacement{Table: table.Shape, Existing: s.Table(table.Shape.Name)})
-			b.result.Tables = append(b.result.Tables, TableResult{Name: table.Shape.Name, Projection: p.Name})
+			b.addTable(p, table.Shape, s.Table(table.Shape.Name))
 		}
 	}
-	backend.NameScratch(b.replacements)
 	return b, b.replay.ReportProgress(s.History(), s.Head, job.Progress)
 }
 
-// loader returns the sink that writes to the staged tables in tx.
+func (b *build) addTable(owner *catalog.Projection, shape *data.Shape, existing *backend.Table) {
+	result := &TableResult{Name: shape.Name, Projection: owner.Name}
+	b.result.Tables = append(b.result.Tables, result)
+	if !b.job.Rewrite && existing != nil && len(existing.Differences(shape)) == 0 {
+		p := newPatch(shape, existing, result)
+		b.patches = append(b.patches, p)
+		b.patched[shape] = p
+		return
+	}
+	b.replaced[shape] = replacedTable{index: len(b.replacements), result: result}
+	b.replacements = append(b.replacements, backend.Replacement{
+		Table:    shape,
+		Existing: existing,
+		NewName:  b.scratch.Next("new"),
+		AuxName:  b.scratch.Next("aux"),
+	})
+}
+
+func (b *build) close() {
+	for _, p := range b.patches {
+		p.close()
+	}
+}
+
+// loader returns the sink that writes the replaced tables' rows to staged tables in tx.
 func (b *build) loader(staged backend.Staged, tx backend.Tx) data.Sink {
 	return func(change data.Change) error {
-		i := b.indexOf[change.Table]
-		b.result.Tables[i].Rows += change.RowsGained()
-		change.Table = staged.Target(i)
+		table := b.replaced[change.Table]
+		table.result.Rows += change.RowsGained()
+		change.Table = staged.Target(table.index)
 		return tx.Write(change)
 	}
 }
 
-// publish makes the staged rows the live ones, and records whose they are.
+// expectOr returns a sink that gives each patch its expected rows, and load the rest.
+func (b *build) expectOr(load data.Sink) data.Sink {
+	return func(change data.Change) error {
+		if p := b.patched[change.Table]; p != nil {
+			return p.expected.Expect(change)
+		}
+		return load(change)
+	}
+}
+
+// publish gives the live tables their new rows, and records whose they are.
 func (b *build) publish(s *catalog.Session, staged backend.Staged) error {
 	if err := staged.Publish(s.Tx); err != nil {
 		return err
+	}
+	for _, p := range b.patches {
+		if err := p.apply(s.Ctx, s.Tx); err != nil {
+			return err
+		}
 	}
 	b.result.Records = b.replay.Records()
 	b.result.Head = s.Head
@@ -89,6 +141,9 @@ func (b *build) findOrphans(s *catalog.Session) error {
 		if r.Existing != nil || s.Head != 0 { // A new store has nothing that could be orphaned.
 			names = append(names, r.Table.Name)
 		}
+	}
+	for _, p := range b.patches {
+		names = append(names, p.shape.Name)
 	}
 	if len(names) == 0 {
 		return nil

@@ -1,0 +1,93 @@
+package rebuild
+
+import (
+	"context"
+
+	"github.com/refold/refold/internal/backend"
+	"github.com/refold/refold/internal/data"
+	"github.com/refold/refold/internal/spill"
+	"github.com/refold/refold/replay/internal/catalog"
+	"github.com/refold/refold/replay/internal/diff"
+)
+
+// patch corrects a live table where it is. It takes the rows that a replay expects,
+// diffs them with the stored ones, and writes only what differs.
+type patch struct {
+	shape    *data.Shape
+	existing *backend.Table
+	expected *diff.Table
+	// corrections holds what the diff found, by what must be done about it.
+	corrections [data.Ops]*spill.File
+	result      *TableResult
+}
+
+// Deletes go first, so that an application's unique index has room for the rest.
+var correctionOrder = [...]data.Op{data.Delete, data.Upsert, data.Insert}
+
+func newPatch(shape *data.Shape, existing *backend.Table, result *TableResult) *patch {
+	p := &patch{shape: shape, existing: existing, expected: diff.NewTable(shape), result: result}
+	for op := range p.corrections {
+		p.corrections[op] = spill.New(shape)
+	}
+	return p
+}
+
+func (p *patch) close() {
+	p.expected.Close()
+	for _, file := range p.corrections {
+		file.Close()
+	}
+}
+
+// findCorrections diffs the table as a session sees it. It passes over any difference
+// that taken, unless it is nil, takes off its hands.
+func (p *patch) findCorrections(s *catalog.Session, taken func(key string, d diff.Difference) bool) error {
+	summary, err := p.expected.Walk(s.Ctx, s.Tx, p.existing, func(d diff.Difference) error {
+		op, row := data.Upsert, d.Expected
+		if d.Stored == nil {
+			op = data.Insert
+		} else if d.Expected == nil {
+			op, row = data.Delete, d.Stored[:p.shape.Keys]
+		}
+		packed := string(data.PackAll(nil, row))
+		key := data.Leading(packed, p.shape.Keys)
+		if taken != nil && taken(key, d) {
+			return nil
+		}
+		return p.corrections[op].AddRow(op, packed, len(key), d.Origin)
+	})
+	if err != nil {
+		return err
+	}
+	p.result.Rows += summary.Rows
+	return summary.Damage
+}
+
+// apply writes the corrections, and makes any index that the table lacks.
+func (p *patch) apply(ctx context.Context, tx backend.Tx) error {
+	var total int64
+	for _, file := range p.corrections {
+		total += file.Len()
+	}
+	if total > 0 {
+		deletes := p.corrections[data.Delete].Len() > 0
+		if err := tx.Patch(p.shape.Name, deletes, func() error { return p.write(ctx, tx) }); err != nil {
+			return err
+		}
+	}
+	for _, index := range p.existing.MissingIndexes(p.shape) {
+		if err := tx.AddIndex(p.shape, index); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *patch) write(ctx context.Context, tx backend.Tx) error {
+	for _, op := range correctionOrder {
+		if err := p.corrections[op].Drain(ctx, op, nil, tx.Write); err != nil {
+			return err
+		}
+	}
+	return nil
+}
