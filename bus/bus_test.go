@@ -109,11 +109,12 @@ func TestInboxLogAndThread(t *testing.T) {
 
 func TestMentions(t *testing.T) {
 	b := bus.New(SQLite(t).Open(bus.Schema()))
-	for _, agent := range []string{"bob", "Zoe\u0308", "a.b"} {
+	for _, agent := range []string{"bob", "Zoe\u0308", "a.b", "田中"} {
 		Must(b.Join(ctx, agent, "#a"))
 	}
 	for text, want := range map[string]string{
 		"@bob, hi": "bob", "hi @Bob.": "bob", "(@bob's)": "bob", "@@bob": "bob", "@bob/ x": "bob", "@ZOË @a.b @bob": "a.b bob zoë", "@zoe\u0308!": "zoë",
+		"请@bob看一下": "bob", "@bobさん、確認して": "bob", "@bob님 확인": "bob", "ถาม@bobครับ": "bob", "@bob.请看": "bob", "请@田中，看": "田中", "@田中太郎": "",
 		"@bob-2": "", "@bob.x": "", "@bob/x": "", "ann@bob": "", "@bobby": "", "@a.b.c": "", "@ann": "", "bob @": "", "@" + strings.Repeat("é", 200): "",
 	} {
 		Equal(t, text+": "+strings.Join(Must(b.Send(ctx, bus.Message{From: "ann", To: "#a", Text: text})).Mentions, " "), text+": "+want)

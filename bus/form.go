@@ -2,12 +2,16 @@ package bus
 
 import (
 	"fmt"
+	"math"
+	"math/big"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/refold/refold/capability"
 )
 
 // recordForm is a record as a file has it. A field that is left out, or null, is nil.
@@ -117,7 +121,7 @@ func misplaced(found jsontext.Token, wanted string) error {
 	return fmt.Errorf("found %.40q where %s belongs", found.String(), wanted)
 }
 
-// integerForm also takes 7.0, as data frames write it.
+// integerForm also takes 7.0 and 7e0, as data frames write it.
 type integerForm int64
 
 func (n *integerForm) UnmarshalJSONFrom(d *jsontext.Decoder) error {
@@ -128,13 +132,27 @@ func (n *integerForm) UnmarshalJSONFrom(d *jsontext.Decoder) error {
 	if token.Kind() != '0' {
 		return misplaced(token, "a whole number")
 	}
-	whole, fraction, _ := strings.Cut(token.String(), ".")
-	parsed, err := strconv.ParseInt(whole, 10, 64)
-	if err != nil || strings.Trim(fraction, "0") != "" {
+	parsed, whole := parseWholeNumber(token.String())
+	if !whole {
 		return fmt.Errorf("%.40s is not a whole number that fits in 64 bits", token)
 	}
 	*n = integerForm(parsed)
 	return nil
+}
+
+func parseWholeNumber(text string) (int64, bool) {
+	if n, err := strconv.ParseInt(text, 10, 64); err == nil {
+		return n, true
+	}
+	// The check of its size as a float keeps a vast exponent from being expanded.
+	if size, err := strconv.ParseFloat(text, 64); err != nil || math.Abs(size) < 1 {
+		return 0, strings.Trim(text, "-0.") == ""
+	}
+	exact, ok := new(big.Rat).SetString(text)
+	if !ok || !exact.IsInt() || !exact.Num().IsInt64() {
+		return 0, false
+	}
+	return exact.Num().Int64(), true
 }
 
 type seqForm int64
@@ -149,7 +167,7 @@ func (s *seqForm) UnmarshalJSONFrom(d *jsontext.Decoder) error {
 	return nil
 }
 
-// timeForm is text or a number, as parseTime reads them.
+// timeForm is text or a number, as capability.ParseTime reads them.
 type timeForm time.Time
 
 func (t *timeForm) UnmarshalJSONFrom(d *jsontext.Decoder) error {
@@ -160,7 +178,7 @@ func (t *timeForm) UnmarshalJSONFrom(d *jsontext.Decoder) error {
 	if kind := token.Kind(); kind != '"' && kind != '0' {
 		return misplaced(token, "a time")
 	}
-	parsed, err := parseTime(token.String())
+	parsed, err := capability.ParseTime(token.String())
 	*t = timeForm(parsed)
 	return err
 }

@@ -128,10 +128,10 @@ func mentioned(text string, recipients []string) []string {
 		if !found {
 			break
 		}
-		if last, _ := utf8.DecodeLastRuneInString(before); !isWord(last) {
+		if last, _ := utf8.DecodeLastRuneInString(before); !isSpacedWord(last) {
 			// A name may hold . / and ', so one @ can end in several places.
 			for end, r := range after[:min(len(after), maxName+utf8.UTFMax)] + " " {
-				if _, is := named[after[:end]]; is && endsName(after[end:]) {
+				if _, is := named[after[:end]]; is && endsName(after[:end], after[end:]) {
 					named[after[:end]] = true
 				}
 				if !inName(r) {
@@ -144,9 +144,26 @@ func mentioned(text string, recipients []string) []string {
 	return slices.DeleteFunc(append([]string{}, recipients...), func(name string) bool { return !named[name] })
 }
 
-// endsName reports whether a name can end where rest begins.
-func endsName(rest string) bool {
+// endsName reports whether a name can end where rest begins. In a script with no spaces
+// it may touch the next word, unless it ends in that script itself.
+func endsName(name, rest string) bool {
+	continues := isSpacedWord
+	if last, _ := utf8.DecodeLastRuneInString(name); isUnspaced(last) {
+		continues = isWord
+	}
 	next, size := utf8.DecodeRuneInString(rest)
-	then, _ := utf8.DecodeRuneInString(rest[size:])
-	return !isWord(next) && next != '-' && (next != '.' && next != '/' || !isWord(then))
+	if next == '.' || next == '/' {
+		then, _ := utf8.DecodeRuneInString(rest[size:])
+		return !continues(then)
+	}
+	return next != '-' && !continues(next)
 }
+
+// isUnspaced reports whether a character is of a script that puts no space before or
+// after a name.
+func isUnspaced(r rune) bool {
+	inKanaBlocks := r >= 0x3040 && r <= 0x30ff // These also hold marks that the two kanas share.
+	return inKanaBlocks || unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Hangul, unicode.Thai)
+}
+
+func isSpacedWord(r rune) bool { return isWord(r) && !isUnspaced(r) }

@@ -20,20 +20,23 @@ type Capability[R any] struct{ useBox }
 // the kind must carry, or the result of [Capability.Optional].
 type Use interface{ link.Boxed[link.Use] }
 
-// The rows of a capability's table. Their fields differ only in tags, so one
+// The rows of a capability's table. They are laid out alike, so one
 // pointer can be read as any of them.
 type (
 	ownRow[R any] struct {
-		Seq int64 `db:"seq,key"`
-		Row R     `db:",inline"`
+		_   struct{} `db:"-"`
+		Seq int64    `db:"seq,key"`
+		Row R        `db:",inline"`
 	}
 	adoptedRow[R any] struct {
-		Seq int64 `db:"refold_position,key"`
-		Row R     `db:",inline"`
+		_   table.Foreign `db:"-"`
+		Seq int64         `db:"refold_position,key"`
+		Row R             `db:",inline"`
 	}
 	payloadRow[R any] struct {
-		Seq int64 `db:"refold_position,key"`
-		Row R     `db:"payload,json"`
+		_   table.Foreign `db:"-"`
+		Seq int64         `db:"refold_position,key"`
+		Row R             `db:"payload,json"`
 	}
 )
 
@@ -61,8 +64,9 @@ func Columns[R any]() *Capability[R] {
 }
 
 // Payload declares a JSON column of an adopted log's header table as a capability
-// that decodes into R, by its json tags. Each kind usually has its own. Members
-// that R leaves out are ignored, and one of the wrong type is an error.
+// that decodes into R, as it would with encoding/json. Each kind usually has its own.
+// Members that R leaves out are ignored, and one of the wrong type is an error.
+// docs/adopting.md says which names match, and which numbers and times are read.
 func Payload[R any](column string) *Capability[R] {
 	declared := history.Capability{Name: column, Source: history.Payload}
 	return declare[R](declared, typedtable.New[int64, payloadRow[R]]("payload"))

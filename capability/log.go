@@ -1,5 +1,11 @@
 package capability
 
+import (
+	"time"
+
+	"github.com/refold/refold/internal/timetext"
+)
+
 // Log adopts the header table of an event log that another program writes, in
 // SQLite. Refold reads it and never alters it. The zero Log adopts nothing: the
 // history is refold's own.
@@ -32,7 +38,13 @@ const (
 	UnixMicros
 	// UnixNanos is nanoseconds since 1970.
 	UnixNanos
-	// TimeText is RFC 3339, with a T or a space. With no zone it is UTC, as
-	// SQLite's CURRENT_TIMESTAMP is.
+	// TimeText is RFC 3339, or another form that [ParseTime] reads. With no zone it is
+	// UTC, as SQLite's CURRENT_TIMESTAMP is.
 	TimeText
 )
+
+// ParseTime reads a time that a person gave, as refold's flags and imports do. It takes
+// RFC 3339 and the forms that common languages and databases write, or seconds since 1970.
+// It refuses a time with no zone, and a number that could be a date. The result is UTC,
+// to the microsecond.
+func ParseTime(text string) (time.Time, error) { return timetext.Given(text) }

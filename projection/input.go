@@ -63,7 +63,7 @@ func (in *Input[R]) Lookup() (row R, found bool) {
 	}
 	if in.copiedAt != in.plan.handlerCalls {
 		*own = *in.row
-		in.capability.Table.Codec.Detach(in.copy.Whole)
+		in.plan.must(in.capability.Table.Codec.Detach(in.copy.Whole, 1, in.plan.scope.Record.Values[in.slot]))
 		in.copiedAt = in.plan.handlerCalls
 	}
 	return *own, true

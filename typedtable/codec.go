@@ -129,11 +129,16 @@ func (c *codec) Mutable() bool {
 	return slices.ContainsFunc(c.fields, func(f field) bool { return f.detach != nil })
 }
 
-func (c *codec) Detach(row any) {
+func (c *codec) Detach(row any, first int, values []data.Value) error {
 	base := address(row)
-	for i := range c.fields {
-		if f := &c.fields[i]; f.detach != nil {
-			f.detach(unsafe.Add(base, f.offset))
+	for i, v := range values {
+		f := &c.fields[first+i]
+		if f.detach == nil {
+			continue
+		}
+		if err := f.detach(unsafe.Add(base, f.offset), v); err != nil {
+			return c.refuse(f, err)
 		}
 	}
+	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/refold/refold/internal/data"
+	"github.com/refold/refold/internal/table"
 )
 
 // field is one column and the struct field that holds it.
@@ -31,7 +32,7 @@ func declare(name string, key, row reflect.Type, indexes []Index) (*codec, error
 	if err := data.CheckTableName(name); err != nil {
 		return nil, err
 	}
-	all, err := planStruct(row, 0)
+	all, err := planStruct(row, 0, isForeign(row))
 	if err != nil {
 		return nil, err
 	}
@@ -67,7 +68,11 @@ func declare(name string, key, row reflect.Type, indexes []Index) (*codec, error
 	return c, c.planIndexes()
 }
 
-func planStruct(t reflect.Type, base uintptr) ([]field, error) {
+func isForeign(row reflect.Type) bool {
+	return row.Kind() == reflect.Struct && row.NumField() > 0 && row.Field(0).Type == reflect.TypeFor[table.Foreign]()
+}
+
+func planStruct(t reflect.Type, base uintptr, foreign bool) ([]field, error) {
 	if t.Kind() != reflect.Struct {
 		return nil, fmt.Errorf("%s is not a struct", t)
 	}
@@ -77,13 +82,13 @@ func planStruct(t reflect.Type, base uintptr) ([]field, error) {
 		switch {
 		case tag == "-":
 		case tag == ",inline" || sf.Anonymous && !tagged:
-			inner, err := planStruct(sf.Type, base+sf.Offset)
+			inner, err := planStruct(sf.Type, base+sf.Offset, foreign)
 			if err != nil {
 				return nil, err
 			}
 			fields = append(fields, inner...)
 		default:
-			f, err := planField(sf, tag)
+			f, err := planField(sf, tag, foreign)
 			if err != nil {
 				return nil, fmt.Errorf("field %s.%s: %w", t.Name(), sf.Name, err)
 			}
@@ -94,10 +99,11 @@ func planStruct(t reflect.Type, base uintptr) ([]field, error) {
 	return fields, nil
 }
 
-func planField(sf reflect.StructField, tag string) (f field, err error) {
+func planField(sf reflect.StructField, tag string, foreign bool) (f field, err error) {
 	tag, fallback, defaulted := strings.Cut(tag, ",default=")
 	options := strings.Split(tag, ",")
-	name, asJSON := options[0], false
+	name := options[0]
+	how := storage{foreign: foreign}
 	switch {
 	case !sf.IsExported():
 		return f, errors.New(`it is unexported; export it, or tag it db:"-"`)
@@ -113,12 +119,12 @@ func planField(sf reflect.StructField, tag string) (f field, err error) {
 		case "index":
 			f.indexed = true
 		case "json":
-			asJSON = true
+			how.asJSON = true
 		default:
 			return f, fmt.Errorf("unknown option %q; the options are key, index, json and default=", option)
 		}
 	}
-	f.Column, f.accessor, err = planType(sf.Type, asJSON)
+	f.Column, f.accessor, err = planType(sf.Type, how)
 	if err != nil {
 		return f, err
 	}

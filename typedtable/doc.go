@@ -26,6 +26,8 @@
 // or map is read back empty. What some database could not hold exactly is refused
 // on all of them: NaN, text with NUL or invalid UTF-8, an unsigned integer over
 // 2⁶³-1, a time outside the years 0 to 9999, and a key or an index entry over
-// 2,000 bytes. Decoding is strict: a stored value of the wrong type is an error
+// 2,000 bytes. So is a value that would not read back equal from its JSON. A range
+// or an order on JSON that holds numbers or times is refused, since text does not
+// sort as they do. Decoding is strict: a stored value of the wrong type is an error
 // that names the table and the column.
 package typedtable

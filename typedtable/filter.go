@@ -44,7 +44,7 @@ func (f Filter) If(wanted bool) Filter {
 }
 
 func filter[V any](name, op string, values ...V) Filter {
-	column, access, err := planType(reflect.TypeFor[V](), false)
+	column, access, err := planType(reflect.TypeFor[V](), storage{})
 	f := table.Filter{Column: name, Op: op, Type: column.Type, Values: make([]data.Value, len(values)), Err: err}
 	for i := 0; i < len(values) && f.Err == nil; i++ {
 		f.Values[i], f.Err = access.get(unsafe.Pointer(&values[i]))

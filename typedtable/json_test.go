@@ -23,10 +23,14 @@ func TestMain(m *testing.M) {
 // agrees checks the direct reader of T against the library, on mangled samples.
 func agrees[T any](t *testing.T, samples ...string) {
 	t.Helper()
-	_, access, err := planJSON(reflect.TypeFor[T]())
-	if err != nil {
-		t.Fatal(err)
+	for _, foreign := range []bool{false, true} {
+		library := libraryAccessor(reflect.TypeFor[T](), foreign)
+		agreeOn[T](t, withDirectPaths(reflect.TypeFor[T](), library), library, samples)
 	}
+}
+
+func agreeOn[T any](t *testing.T, direct, library accessor, samples []string) {
+	t.Helper()
 	pieces := rapid.SampledFrom(append(strings.Split(`" \ , : { } [ ] 0 9 - . e N _ é null \u0041 \n "n":1, "x":"y",`, " "), "", " ", "\xff", "\n"))
 	rapid.Check(t, func(t *rapid.T) {
 		text := rapid.SampledFrom(samples).Draw(t, "sample")
@@ -35,7 +39,7 @@ func agrees[T any](t *testing.T, samples ...string) {
 			text = text[:at] + pieces.Draw(t, "piece") + text[min(len(text), at+rapid.IntRange(0, 1).Draw(t, "cut")):]
 		}
 		var got, want T
-		gotErr, wantErr := access.set(unsafe.Pointer(&got), data.Text(text)), json.Unmarshal([]byte(text), &want, readJSON)
+		gotErr, wantErr := direct.set(unsafe.Pointer(&got), data.Text(text)), library.set(unsafe.Pointer(&want), data.Text(text))
 		if (gotErr == nil) != (wantErr == nil) || gotErr == nil && !reflect.DeepEqual(got, want) {
 			t.Fatalf("%q: got %v, %v; want %v, %v", text, got, gotErr, want, wantErr)
 		}
@@ -61,7 +65,7 @@ func TestDirectJSONAgreesWithTheLibrary(t *testing.T) {
 // writesAsTheLibraryDoes checks the direct writer of a list.
 func writesAsTheLibraryDoes[T any](t *testing.T, items *rapid.Generator[T]) {
 	t.Helper()
-	_, access, err := planJSON(reflect.TypeFor[[]T]())
+	_, access, err := planJSON(reflect.TypeFor[[]T](), false)
 	if err != nil {
 		t.Fatal(err)
 	}

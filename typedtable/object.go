@@ -37,7 +37,7 @@ func planObject(t reflect.Type) (object plainObject) {
 		if !marshalsItself(f.Type) && (scalar.columnType == data.TypeInt || scalar.columnType == data.TypeText) {
 			m.set = scalar.accessor.set
 		}
-		if !plainName.MatchString(name) || m.set == nil && m.object == nil || object.matchesLoosely(m.folded) {
+		if !f.IsExported() || !plainName.MatchString(name) || m.set == nil && m.object == nil || object.matchesLoosely(m.folded) {
 			return nil
 		}
 		object = append(object, m)
@@ -45,11 +45,23 @@ func planObject(t reflect.Type) (object plainObject) {
 	return object
 }
 
+// accessor reads a struct of type t directly where it can. Such a struct refers to no
+// mutable memory.
+func (o plainObject) accessor(t reflect.Type, library accessor) accessor {
+	return accessor{get: library.get, set: func(p unsafe.Pointer, v data.Value) error {
+		reflect.NewAt(t, p).Elem().SetZero()
+		if rest, ok := o.parse(p, v.Text); ok && rest == "" {
+			return nil
+		}
+		return library.set(p, v)
+	}}
+}
+
 func (o plainObject) matchesLoosely(folded string) bool {
 	return slices.ContainsFunc(o, func(m member) bool { return m.folded == folded })
 }
 
-// foldName appends an ASCII name in the form by which the library matches loosely.
+// foldName appends an ASCII name in a form that is the same for all names that could match it.
 func foldName(dst []byte, name string) []byte {
 	for i := range len(name) {
 		if c := name[i]; c != '_' && c != '-' {

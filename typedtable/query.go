@@ -155,6 +155,9 @@ func orderBy(t *table.Table, q Query) (string, error) {
 		if err != nil {
 			return "", err
 		}
+		if column.Unordered {
+			return "", &data.ValueError{Table: t.Shape.Name, Column: name, Err: table.ErrUnordered}
+		}
 		term := "t." + backend.Quote(name) + direction
 		if column.Nullable {
 			term += nulls

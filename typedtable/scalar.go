@@ -18,9 +18,9 @@ import (
 type accessor struct {
 	get func(unsafe.Pointer) (data.Value, error)
 	set func(unsafe.Pointer, data.Value) error
-	// detach copies whatever mutable memory the value refers to. It is nil for a
-	// type that refers to none.
-	detach func(unsafe.Pointer)
+	// detach gives a copied value mutable memory of its own. It is also given what the value
+	// was set from. It is nil for a type that refers to no such memory.
+	detach func(unsafe.Pointer, data.Value) error
 }
 
 var timeType = reflect.TypeFor[time.Time]()
@@ -49,27 +49,33 @@ var scalars = map[reflect.Kind]struct {
 	reflect.String: {data.TypeText, accessor{get: getText, set: setText}},
 }
 
+// storage is what decides a field's column, beside its type.
+type storage struct {
+	asJSON  bool // its tag asks for JSON
+	foreign bool // another program writes it
+}
+
 // planType chooses the column and the accessor for a Go type.
-func planType(t reflect.Type, asJSON bool) (data.Column, accessor, error) {
+func planType(t reflect.Type, how storage) (data.Column, accessor, error) {
 	scalar, isScalar := scalars[t.Kind()]
 	switch {
 	case t.Kind() == reflect.Pointer:
-		return planNullable(t.Elem(), asJSON, func(inner accessor) accessor { return pointer(t.Elem(), inner) })
+		return planNullable(t.Elem(), how, func(inner accessor) accessor { return pointer(t.Elem(), inner) })
 	case isSQLNull(t):
-		return planNullable(t.Field(0).Type, asJSON, func(inner accessor) accessor { return sqlNull(t, inner) })
-	case asJSON:
+		return planNullable(t.Field(0).Type, how, func(inner accessor) accessor { return sqlNull(t, inner) })
+	case how.asJSON:
 	case isScalar:
-		return data.Column{Type: scalar.columnType}, scalar.accessor, nil
+		return data.Column{Type: scalar.columnType, Traits: rangeTraits(t, "$")}, scalar.accessor, nil
 	case isTime(t):
 		return data.Column{Type: data.TypeTime}, accessor{get: getTime, set: setTime}, nil
 	case isBytes(t):
 		return data.Column{Type: data.TypeBlob}, accessor{getBytes, setBytes, detachSlice[byte]}, nil
 	}
-	return planJSON(t)
+	return planJSON(t, how.foreign)
 }
 
-func planNullable(t reflect.Type, asJSON bool, wrap func(accessor) accessor) (data.Column, accessor, error) {
-	column, inner, err := planType(t, asJSON)
+func planNullable(t reflect.Type, how storage, wrap func(accessor) accessor) (data.Column, accessor, error) {
+	column, inner, err := planType(t, how)
 	if err == nil && column.Nullable {
 		err = errors.New("it is nullable twice over; use one pointer")
 	}
@@ -78,7 +84,7 @@ func planNullable(t reflect.Type, asJSON bool, wrap func(accessor) accessor) (da
 }
 
 func pointer(elem reflect.Type, inner accessor) accessor {
-	return accessor{
+	a := accessor{
 		get: func(p unsafe.Pointer) (data.Value, error) {
 			if target := *(*unsafe.Pointer)(p); target != nil {
 				return inner.get(target)
@@ -94,13 +100,14 @@ func pointer(elem reflect.Type, inner accessor) accessor {
 			*(*unsafe.Pointer)(p) = target
 			return inner.set(target, v)
 		},
-		detach: detachDeep(reflect.PointerTo(elem)),
 	}
+	a.detach = a.set
+	return a
 }
 
 func sqlNull(t reflect.Type, inner accessor) accessor {
 	valid := t.Field(1).Offset
-	return accessor{
+	a := accessor{
 		get: func(p unsafe.Pointer) (data.Value, error) {
 			if *(*bool)(unsafe.Add(p, valid)) {
 				return inner.get(p)
@@ -115,8 +122,11 @@ func sqlNull(t reflect.Type, inner accessor) accessor {
 			*(*bool)(unsafe.Add(p, valid)) = true
 			return inner.set(p, v)
 		},
-		detach: inner.detach,
 	}
+	if inner.detach != nil {
+		a.detach = a.set
+	}
+	return a
 }
 
 func wrongType(v data.Value, want string) error {
@@ -230,7 +240,10 @@ func setBytes(p unsafe.Pointer, v data.Value) error {
 	return nil
 }
 
-func detachSlice[T any](p unsafe.Pointer) { *(*[]T)(p) = slices.Clone(*(*[]T)(p)) }
+func detachSlice[T any](p unsafe.Pointer, _ data.Value) error {
+	*(*[]T)(p) = slices.Clone(*(*[]T)(p))
+	return nil
+}
 
 func getTime(p unsafe.Pointer) (data.Value, error) { return data.Time(*(*time.Time)(p)) }
 

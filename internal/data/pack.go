@@ -15,7 +15,7 @@ import (
 
 const (
 	signBit     = 1 << 63
-	tagZeroText = byte(ClassBlob) + 1
+	tagZeroText = byte(ClassOther) + 1
 )
 
 // Pack appends v to a packed row.
@@ -62,7 +62,7 @@ func Unpack(row string) (v Value, rest string) {
 		return Text(body[:end]), body[end+1:]
 	}
 	end := strings.Index(body, "\x00\x00")
-	v = Blob(strings.ReplaceAll(body[:end], "\x00\xff", "\x00"))
+	v = Value{Class: Class(tag), Text: strings.ReplaceAll(body[:end], "\x00\xff", "\x00")}
 	if tag == tagZeroText {
 		v.Class = ClassText
 	}
@@ -70,8 +70,10 @@ func Unpack(row string) (v Value, rest string) {
 }
 
 // UnpackAll returns every value of a packed row.
-func UnpackAll(row string) []Value {
-	values := make([]Value, 0, 4)
+func UnpackAll(row string) []Value { return UnpackInto(make([]Value, 0, 4), row) }
+
+// UnpackInto appends every value of a packed row to values.
+func UnpackInto(values []Value, row string) []Value {
 	for row != "" {
 		var v Value
 		v, row = Unpack(row)

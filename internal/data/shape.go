@@ -48,6 +48,21 @@ type Column struct {
 	Default *string `json:"default,omitempty"`
 	// Leaves lists the paths and types inside a JSON column, sorted.
 	Leaves []string `json:"leaves,omitempty"`
+
+	// Traits is what its declaration says beyond all that. No signature holds them.
+	Traits []Trait `json:"-"`
+	// Unordered says that the stored values do not sort as the values that they stand for.
+	Unordered bool `json:"-"`
+}
+
+// Trait is something that decides which stored values a declaration can read. Its JSON
+// form is part of the stored format.
+type Trait struct {
+	Path string `json:"path"` // within the column, which is $
+	// Form is a way of writing a value other than the usual one, such as a number in quotes.
+	Form string `json:"form,omitempty"`
+	// Range is a type of number that is narrower than the stored one.
+	Range string `json:"range,omitempty"`
 }
 
 // Shape describes a table. Its JSON form is part of the stored format.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"iter"
 	"math"
+	"reflect"
 	"strconv"
 	"time"
 	"unicode/utf8"
@@ -15,13 +16,15 @@ import (
 // Class is the storage class of a Value.
 type Class uint8
 
-// The storage classes, which are SQLite's.
+// The storage classes. All but the last are SQLite's.
 const (
 	ClassNull Class = iota
 	ClassInt
 	ClassReal
 	ClassText
 	ClassBlob
+	// ClassOther is a value of some other type, which no column can take. Its Text shows it.
+	ClassOther
 )
 
 // Value is one database value. The zero Value is NULL.
@@ -101,9 +104,14 @@ func FromDriver(x any) Value {
 		return Bool(x)
 	case time.Time:
 		return Text(x.Format(time.RFC3339Nano))
-	default:
-		return Text(fmt.Sprint(x))
 	}
+	switch v := reflect.ValueOf(x); {
+	case v.CanInt():
+		return Int(v.Int())
+	case v.CanFloat():
+		return Real(v.Float())
+	}
+	return Value{Class: ClassOther, Text: fmt.Sprintf("%T(%[1]v)", x)}
 }
 
 // Driver converts v to what a database/sql driver takes.
@@ -113,7 +121,7 @@ func (v Value) Driver() any {
 		return v.Int
 	case ClassReal:
 		return v.Float()
-	case ClassText:
+	case ClassText, ClassOther:
 		return v.Text
 	case ClassBlob:
 		return []byte(v.Text)
@@ -138,7 +146,7 @@ func (v Value) String() string {
 		return strconv.FormatInt(v.Int, 10)
 	case ClassReal:
 		return strconv.FormatFloat(v.Float(), 'g', -1, 64)
-	case ClassText:
+	case ClassText, ClassOther:
 		return strconv.Quote(text) + more
 	case ClassBlob:
 		return "x'" + hex.EncodeToString([]byte(text)) + "'" + more
@@ -149,7 +157,7 @@ func (v Value) String() string {
 
 // Describe renders v with its class, for a message about a wrong type.
 func (v Value) Describe() string {
-	return [...]string{"", "the integer ", "the real ", "the text ", "the blob "}[v.Class] + v.String()
+	return [...]string{"", "the integer ", "the real ", "the text ", "the blob ", "the value "}[v.Class] + v.String()
 }
 
 // Failed returns a sequence that yields only err.

@@ -97,7 +97,8 @@ func (a *Appender) packPart(seq int64, part Part, slot int, wanted bool, current
 	// Callers may share a part between records, so the seq is set only in the packed copy.
 	data.Pack(packed[:start], data.Int(seq))
 	if wanted {
-		if err := codec.Unpack(current.Slots[slot].Whole, string(packed[start:])); err != nil {
+		current.Values[slot] = data.UnpackInto(current.Values[slot][:0], string(packed[start+seqBytes:]))
+		if err := codec.Decode(current.Slots[slot].Whole, 1, current.Values[slot]); err != nil {
 			return err
 		}
 	}

@@ -72,7 +72,8 @@ func (s *statement) decodeCapabilities(row []data.Value, kind *placedKind, into 
 			}
 			return s.layout.blameCapability(into.Header, slot, errMissingRow)
 		}
-		if err := use.Capability.Table.Codec.Decode(into.Slots[slot].Whole, 1, row[selected.first:selected.end]); err != nil {
+		into.Values[slot] = row[selected.first:selected.end]
+		if err := use.Capability.Table.Codec.Decode(into.Slots[slot].Whole, 1, into.Values[slot]); err != nil {
 			return s.layout.blameCapability(into.Header, slot, err)
 		}
 		into.Present[slot] = true

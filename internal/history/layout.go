@@ -119,7 +119,8 @@ func (l *Layout) TableOf(c *Capability) string { return l.locations[l.Slot(c)].t
 
 // NewCurrent makes room for a record in flight.
 func (l *Layout) NewCurrent() *Current {
-	current := &Current{Slots: make([]Slot, len(l.Capabilities)), Present: make([]bool, len(l.Capabilities))}
+	n := len(l.Capabilities)
+	current := &Current{Slots: make([]Slot, n), Values: make([][]data.Value, n), Present: make([]bool, n)}
 	for i, c := range l.Capabilities {
 		current.Slots[i] = c.NewSlot()
 	}

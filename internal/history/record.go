@@ -37,8 +37,10 @@ type Part struct {
 type Current struct {
 	Header Header
 	Kind   uint16 // its place among the Layout's kinds
-	// Slots and Present have an entry for each of the Layout's capabilities.
+	// These have an entry for each of the Layout's capabilities. Values is what each slot
+	// was decoded from.
 	Slots   []Slot
+	Values  [][]data.Value
 	Present []bool
 }
 

@@ -97,7 +97,7 @@ func (s *statement) selectCapability(slot int) selection {
 	for _, column := range at.columns {
 		stored, exists := table.Column(column.Name)
 		if !exists {
-			s.columns = append(s.columns, backend.Literal(column))
+			s.columns = append(s.columns, "CAST("+backend.Literal(column)+" AS "+table.TypeName(column.Type)+")")
 			continue
 		}
 		// A column that cannot be NULL shows for free whether the join found a row.

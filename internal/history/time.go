@@ -1,12 +1,12 @@
 package history
 
 import (
-	"bytes"
 	"fmt"
 	"math"
 	"time"
 
 	"github.com/refold/refold/internal/data"
+	"github.com/refold/refold/internal/timetext"
 )
 
 // TimeFormat says how a header stores times. Its values are those of
@@ -37,21 +37,19 @@ func (f TimeFormat) valid() bool { return f >= UnixSeconds && f <= TimeText }
 
 // parse returns a stored time in UTC, to the microsecond.
 func (f TimeFormat) parse(v data.Value) (time.Time, error) {
-	read := f.parseNumber
-	if f == TimeText {
-		read = parseText
-	}
-	t, ok := read(v)
+	t, ok := f.read(v)
 	if !ok {
 		return time.Time{}, fmt.Errorf("found %s where a time in %s belongs", v.Describe(), timeFormats[f].name)
 	}
 	return t, nil
 }
 
-func (f TimeFormat) parseNumber(v data.Value) (time.Time, bool) {
+func (f TimeFormat) read(v data.Value) (time.Time, bool) {
 	const year10000 = 253402300800e6
 	micros := timeFormats[f].micros
 	switch {
+	case f == TimeText:
+		return parseText(v)
 	case v.Class == data.ClassInt && f == UnixNanos:
 		return time.Unix(0, v.Int).UTC().Truncate(time.Microsecond), true
 	case v.Class == data.ClassInt && math.Abs(float64(v.Int)*micros) <= year10000:
@@ -63,17 +61,6 @@ func (f TimeFormat) parseNumber(v data.Value) (time.Time, bool) {
 }
 
 func parseText(v data.Value) (time.Time, bool) {
-	if v.Class != data.ClassText || len(v.Text) < len(time.DateTime) {
-		return time.Time{}, false
-	}
-	text := append(make([]byte, 0, 40), v.Text...)
-	if text[len(time.DateOnly)] == ' ' {
-		text[len(time.DateOnly)] = 'T'
-	}
-	if !bytes.ContainsAny(text[len(time.DateTime):], "Z+-") {
-		text = append(text, 'Z')
-	}
-	var t time.Time
-	err := t.UnmarshalText(text)
-	return t.UTC().Truncate(time.Microsecond), err == nil
+	t, ok := timetext.Stored(v.Text)
+	return t.UTC().Truncate(time.Microsecond), ok && v.Class == data.ClassText
 }

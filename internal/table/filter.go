@@ -1,6 +1,7 @@
 package table
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 
@@ -47,8 +48,15 @@ func (f Filter) check(column data.Column) error {
 	if f.Err == nil && f.Type != column.Type && !widens {
 		return fmt.Errorf("the filter's value is %s, but the column is %s", f.Type, column.Type)
 	}
+	if f.Err == nil && f.Op != "=" && f.Op != "IN" && column.Unordered {
+		return ErrUnordered
+	}
 	return f.Err
 }
+
+// ErrUnordered refuses a range or an order that would give a wrong answer.
+var ErrUnordered = errors.New("it is stored as JSON text, in which numbers and times do not sort by value; " +
+	"keep an integer, a float or a time in a column of its own for that")
 
 func (f Filter) condition(column string, args *backend.Args) string {
 	switch {

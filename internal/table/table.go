@@ -32,8 +32,30 @@ type Codec interface {
 	Check(values []data.Value) error
 	// Mutable reports whether a row refers to memory that can be altered.
 	Mutable() bool
-	// Detach makes a row share no mutable memory with the one it was copied from.
-	Detach(row any)
+	// Detach makes a row share no mutable memory with the one it was copied from. values
+	// are those that it was decoded from, for its columns from first on.
+	Detach(row any, first int, values []data.Value) error
+}
+
+// Foreign marks a row type, as its first field, as one whose rows another program writes.
+// Its JSON is then read as encoding/json reads it, and never written.
+type Foreign struct{}
+
+// CensusTaker is the Codec of a payload.
+type CensusTaker interface{ NewCensus() Census }
+
+// Census finds the declared members that no payload has, which usually means a misspelling.
+type Census interface {
+	// Add looks at one payload, and reports whether every member has now been met.
+	Add(payload string) (complete bool)
+	Absent() []AbsentMember
+}
+
+// AbsentMember is a declared member that no payload has.
+type AbsentMember struct {
+	Parent string // the path to it, with a dot after each step
+	Name   string
+	Others []string // the undeclared names that were met beside it
 }
 
 // Typed is a table that was declared as a Go struct, with what its typed handles need.

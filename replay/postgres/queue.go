@@ -131,12 +131,6 @@ func readResult(rows pgx.Rows, err error) (result, error) {
 			return result{}, err
 		}
 		for _, x := range row {
-			switch n := x.(type) {
-			case int32:
-				x = int64(n)
-			case int16:
-				x = int64(n)
-			}
 			r.values = append(r.values, data.FromDriver(x))
 		}
 		r.rows++

@@ -3,16 +3,16 @@ package replaycli
 import (
 	"context"
 	"fmt"
-	"math"
 	"os"
+	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/refold/refold/capability"
 	"github.com/refold/refold/internal/cli"
 	"github.com/refold/refold/replay"
 )
@@ -118,13 +118,16 @@ func (r *rebuild) run(cmd *cobra.Command, args []string) error {
 	return m.run(cmd.Context(), store)
 }
 
+// yearOrMonth matches 2026 and 202603, which no one means as seconds since 1970.
+var yearOrMonth = regexp.MustCompile(`^(19|20)\d\d(0[1-9]|1[0-2])?$`)
+
 func parseTime(text string) (time.Time, error) {
-	if seconds, err := strconv.ParseFloat(text, 64); err == nil && math.Abs(seconds) < 1e11 {
-		return time.UnixMicro(int64(math.Round(seconds * 1e6))), nil
+	if yearOrMonth.MatchString(text) {
+		return time.Time{}, cli.Usage("--until-time %q could be a date or seconds since 1970; write it as 2026-03-01T10:00:00Z", text)
 	}
-	t, err := time.Parse(time.RFC3339, strings.Replace(strings.ToUpper(text), " ", "T", 1))
+	t, err := capability.ParseTime(text)
 	if err != nil {
-		return t, cli.Usage("--until-time %q needs a date, a time and a zone, as in 2026-03-01T10:00:00Z, or seconds since 1970", text)
+		return time.Time{}, cli.Usage("--until-time %v", err)
 	}
 	return t, nil
 }

@@ -17,18 +17,19 @@ import (
 // mayImport lists, for each package of the product, the others that it may import.
 var mayImport = map[string]string{
 	"internal/data":     "",
+	"internal/timetext": "",
 	"internal/wake":     "",
 	"internal/spill":    "data",
 	"internal/pipeline": "data",
 	"internal/backend":  "data",
 	"internal/sqlite":   "data backend",
 	"internal/table":    "data backend",
-	"internal/history":  "data backend pipeline table",
+	"internal/history":  "data timetext backend pipeline table",
 	"internal/fold":     "data table history",
 	"internal/link":     "table history",
 
-	"typedtable": "data backend table link",
-	"capability": "data table history link typedtable",
+	"typedtable": "data timetext backend table link",
+	"capability": "data timetext table history link typedtable",
 	"projection": "data table history fold link typedtable capability",
 
 	"replay/internal/catalog": "data backend wake history fold",
@@ -37,7 +38,7 @@ var mayImport = map[string]string{
 	"replay":                  "data backend wake pipeline sqlite table history fold link capability projection catalog diff rebuild",
 	"replay/postgres":         "data backend link replay",
 	"replay/replaytest":       "link typedtable capability replay",
-	"replay/replaycli":        "cli replay",
+	"replay/replaycli":        "cli capability replay",
 	"internal/cli":            "capability replay",
 
 	// These are written as an embedder's would be.
