@@ -12,7 +12,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 )
 
@@ -105,11 +104,7 @@ func peak(args []string) {
 	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
 	cmd.Stderr = os.Stderr
 	check(cmd.Run())
-	size := cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss >> 10 //nolint:forcetypeassert // On Unix it is.
-	if runtime.GOOS == "darwin" {
-		size >>= 10
-	}
-	fmt.Println(size)
+	fmt.Println(peakMiB(cmd.ProcessState))
 }
 
 // watched is process, which also keeps the highest peak of memory.
