@@ -15,8 +15,9 @@ type Claim struct {
 	Resources []string
 	// TTL is the length of the lease. Zero is no end.
 	TTL time.Duration
-	// Operation makes the claim idempotent: a retry by the same agent for the same
-	// resources returns the first record, and any other use is a [ReuseError].
+	// Operation makes the claim idempotent: a retry by the same agent, with the same
+	// resources, TTL and Force, returns the first record. That claim may have ended since,
+	// which [Bus.Holders] shows. Any other use is a [ReuseError].
 	Operation string
 	// Force takes the resources from any holder.
 	Force bool

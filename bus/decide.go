@@ -3,6 +3,7 @@ package bus
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/refold/refold/replay"
 	"github.com/refold/refold/typedtable"
@@ -11,7 +12,7 @@ import (
 // decide applies the bus's rules to a normalised record, fills in whatever depends
 // on the clock or on who is present, and appends it. A live call and an import both
 // come through here.
-func decide(tx *replay.Tx, r *Record) (err error) {
+func decide(tx *replay.Tx, r *Record, missing gaps) (err error) {
 	if r.Seq != 0 && r.Seq <= tx.Head() {
 		return invalid("seq", "%d is not above the head, %d; seqs must rise", r.Seq, tx.Head())
 	}
@@ -20,13 +21,13 @@ func decide(tx *replay.Tx, r *Record) (err error) {
 	}
 	switch r.Kind {
 	case "message":
-		err = decideMessage(tx, r)
+		err = decideMessage(tx, r, missing)
 	case "claim":
-		err = decideClaim(tx, r)
+		err = decideClaim(tx, r, missing)
 	case "release":
 		err = decideRelease(tx, r)
 	case "read":
-		if r.Through > tx.Head() {
+		if r.Through > tx.Head() && !missing.has(r.Through) {
 			err = invalid("through", "%d is past the head, %d", r.Through, tx.Head())
 		}
 	}
@@ -36,7 +37,7 @@ func decide(tx *replay.Tx, r *Record) (err error) {
 	return err
 }
 
-func decideMessage(tx *replay.Tx, r *Record) (err error) {
+func decideMessage(tx *replay.Tx, r *Record, missing gaps) (err error) {
 	if r.Key != "" {
 		if first, used, err := publicationKeys.Get(tx, senderKey{r.From, r.Key}); err != nil {
 			return err
@@ -45,7 +46,7 @@ func decideMessage(tx *replay.Tx, r *Record) (err error) {
 		}
 	}
 	for _, seq := range r.Answers {
-		if _, found, err := identities.Get(tx, seq); err != nil || !found {
+		if _, found, err := identities.Get(tx, seq); err != nil || !found && !missing.has(seq) {
 			return cmp.Or(err, invalid("answers", "there is no message %d", seq))
 		}
 	}
@@ -105,7 +106,7 @@ func (held holdings) get(resource string) (holding, bool) {
 	return h, found
 }
 
-func decideClaim(tx *replay.Tx, r *Record) error {
+func decideClaim(tx *replay.Tx, r *Record, missing gaps) error {
 	if first, used, err := claimOperations.Get(tx, r.Operation); err != nil {
 		return err
 	} else if used {
@@ -120,7 +121,10 @@ func decideClaim(tx *replay.Tx, r *Record) error {
 		return !found || !r.Force && !h.ended(r.At)
 	})
 	for _, resource := range r.Expired {
-		if !slices.Contains(expired, resource) {
+		// A missing record may have renewed the lease, with an earlier end.
+		h, found := held[resource]
+		mayHaveEnded := found && missing.anyAfter(h.Claim) && slices.Contains(r.Resources, resource)
+		if !slices.Contains(expired, resource) && !mayHaveEnded {
 			const rule = "must be among the claim's resources, and held under a lease that has ended or that the claim forces"
 			return invalid("expired", "%q %s", resource, rule)
 		}
@@ -143,7 +147,16 @@ func decideRelease(tx *replay.Tx, r *Record) error {
 // repeats reports whether r asks for just what first did.
 func (r *Record) repeats(first Record) bool {
 	return r.From == first.From && r.To == first.To && r.Type == first.Type && r.Text == first.Text &&
-		sameSet(r.Answers, first.Answers) && sameSet(r.Resources, first.Resources)
+		sameSet(r.Answers, first.Answers) && sameSet(r.Resources, first.Resources) &&
+		r.Force == first.Force && r.lease() == first.lease()
+}
+
+// lease returns the length of a claim's lease, or -1 if it has no end.
+func (r *Record) lease() time.Duration {
+	if r.Until.IsZero() {
+		return -1
+	}
+	return r.Until.Sub(r.At)
 }
 
 func sameSet[T cmp.Ordered](a, b []T) bool {

@@ -2,6 +2,7 @@ package bus
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"reflect"
@@ -36,6 +37,11 @@ func (d *decoder) decode(input []byte, into *Record) (int, error) {
 	d.json.Reset(&d.buffer, knownFieldsOnly)
 	var form *recordForm
 	if err := json.UnmarshalDecode(&d.json, &form); err != nil {
+		// A record of an unknown kind is likely to have unknown fields, but the kind is the cause.
+		if errors.Is(err, json.ErrUnknownName) && form.Kind != nil {
+			_, kindErr := kindNamed(*form.Kind)
+			err = cmp.Or(kindErr, err)
+		}
 		return 0, err
 	}
 	if form == nil {
@@ -65,7 +71,7 @@ func explainSyntax(e *jsontext.SyntacticError) error {
 	switch {
 	case errors.Is(e, io.ErrUnexpectedEOF):
 		return invalid(field, "the record ends too soon; the file may be cut short")
-	case errors.Is(e, jsontext.ErrDuplicateName):
+	case errors.Is(e, jsontext.ErrDuplicateName) && e.JSONPointer.Parent() == "":
 		return invalid(field, "the field is given twice")
 	}
 	return invalid(field, "bad JSON at byte %d of the record: %v", e.ByteOffset+1, e.Err)

@@ -45,7 +45,7 @@ func exportable(s *replay.Snapshot) error {
 	present, err := s.Kinds()
 	for _, name := range present {
 		if kind, _ := kindNamed(name); kind == nil || kind.Name() != name {
-			return invalid("kind", "the bus has records of kind %q, which an export cannot write; copy it with rebuild-projections --into", name)
+			return invalid("kind", "the bus has records of kind %q, which an export cannot write; to copy it, call Store.Copy", name)
 		}
 	}
 	return err

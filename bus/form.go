@@ -16,25 +16,25 @@ import (
 
 // recordForm is a record as a file has it. A field that is left out, or null, is nil.
 type recordForm struct {
-	Seq        *seqForm     `json:"seq"`
-	Kind       *string      `json:"kind"`
-	At         *timeForm    `json:"ts"`
-	From       *string      `json:"from"`
-	To         *string      `json:"to"`
-	ID         *string      `json:"id"`
-	Type       *Type        `json:"type"`
-	Text       *string      `json:"text"`
-	Recipients []string     `json:"recipients"`
-	Mentions   []string     `json:"mentions"`
-	Answers    []seqForm    `json:"answers"`
-	Key        *string      `json:"key"`
-	Through    *integerForm `json:"through"`
-	Resources  []string     `json:"resources"`
-	Operation  *string      `json:"operation"`
-	Until      *timeForm    `json:"until"`
-	Expired    []string     `json:"expired"`
-	Claim      *seqForm     `json:"claim"`
-	Force      *bool        `json:"force"`
+	Seq        *seqForm       `json:"seq"`
+	Kind       *string        `json:"kind"`
+	At         *timeForm      `json:"ts"`
+	From       *string        `json:"from"`
+	To         *string        `json:"to"`
+	ID         *string        `json:"id"`
+	Type       *Type          `json:"type"`
+	Text       *string        `json:"text"`
+	Recipients *agentsForm    `json:"recipients"`
+	Mentions   *agentsForm    `json:"mentions"`
+	Answers    *seqsForm      `json:"answers"`
+	Key        *string        `json:"key"`
+	Through    *integerForm   `json:"through"`
+	Resources  *resourcesForm `json:"resources"`
+	Operation  *string        `json:"operation"`
+	Until      *timeForm      `json:"until"`
+	Expired    *resourcesForm `json:"expired"`
+	Claim      *seqForm       `json:"claim"`
+	Force      *bool          `json:"force"`
 }
 
 // fieldsOfKind lists what each kind's form may hold, beside the header and from.
@@ -66,22 +66,17 @@ func (f *recordForm) record() (Record, error) {
 		ID:         orZero(f.ID),
 		Type:       orZero(f.Type),
 		Text:       orZero(f.Text),
-		Recipients: f.Recipients,
-		Mentions:   f.Mentions,
+		Recipients: orZero(f.Recipients),
+		Mentions:   orZero(f.Mentions),
+		Answers:    orZero(f.Answers),
 		Key:        orZero(f.Key),
 		Through:    int64(orZero(f.Through)),
-		Resources:  f.Resources,
+		Resources:  orZero(f.Resources),
 		Force:      orZero(f.Force),
 		Operation:  orZero(f.Operation),
 		Until:      time.Time(orZero(f.Until)),
-		Expired:    f.Expired,
+		Expired:    orZero(f.Expired),
 		Claim:      int64(orZero(f.Claim)),
-	}
-	if f.Answers != nil {
-		r.Answers = make([]int64, len(f.Answers))
-	}
-	for i, seq := range f.Answers {
-		r.Answers[i] = int64(seq)
 	}
 	return r, f.checkFields(r.Kind)
 }

@@ -36,6 +36,7 @@ func (b *Bus) Import(ctx context.Context, r io.Reader) (int64, error) {
 // submitAll appends the records of each batch, and returns how many there were.
 func submitAll(ctx context.Context, tx *replay.Tx, batches <-chan []parsed) (int64, error) {
 	var n int64
+	var missing gaps
 	for {
 		select {
 		case <-ctx.Done():
@@ -45,7 +46,8 @@ func submitAll(ctx context.Context, tx *replay.Tx, batches <-chan []parsed) (int
 				return n, ctx.Err() // The parser also stops when ctx ends.
 			}
 			for i := range batch {
-				if err := batch[i].submit(tx); err != nil {
+				missing = missing.before(tx.Head(), batch[i].record.Seq)
+				if err := batch[i].submit(tx, missing); err != nil {
 					return 0, err
 				}
 			}
@@ -104,12 +106,12 @@ func parseBatch(file *fileReader) (batch []parsed, more bool) {
 	return batch, true
 }
 
-func (p *parsed) submit(tx *replay.Tx) error {
+func (p *parsed) submit(tx *replay.Tx, missing gaps) error {
 	if p.err != nil {
 		field, _ := fieldAtFault(p.err)
 		return &ImportError{Line: p.line, Field: field, Err: p.err}
 	}
-	err := decide(tx, &p.record)
+	err := decide(tx, &p.record, missing)
 	if field, ofRecord := fieldAtFault(err); ofRecord {
 		return &ImportError{Line: p.line, Field: field, Err: err}
 	}

@@ -74,6 +74,8 @@ func TestImportRefusalsGiveTheLineAndTheField(t *testing.T) {
 	before := export(b)
 	for _, c := range [][3]string{
 		{message + `"colour":null}`, "colour", "unknown"},
+		{`{"kind":"edit","from":"a","target":3}`, "kind", "not one of"},
+		{message + `"mentions":[null]}`, "mentions", `found "null" where a string belongs`},
 		{message + `"through":1}`, "through", "a message has no such field"},
 		{message + `"text":"again"}`, "text", "twice"},
 		{`{"from":"a","to":"b"}`, "text", "needs this field"},
@@ -162,4 +164,50 @@ func FuzzImport(f *testing.F) {
 		}
 		Equal(t, string(Must(roundTrip(first))), string(first))
 	})
+}
+
+func TestAReadErrorIsNeverTakenForTheEnd(t *testing.T) {
+	b := bus.New(SQLite(t).Open(bus.Schema()))
+	const record = `{"from":"a","to":"b","text":"t"}`
+	for _, text := range []string{record, zipped(record)} {
+		for n := range len(text) + 1 {
+			// This reader fails once, and would then go on.
+			failing := io.MultiReader(strings.NewReader(text[:n]), &failsOnce{}, strings.NewReader(text[n:]))
+			Is(t, Err(b.Import(ctx, failing)), iotest.ErrTimeout)
+		}
+	}
+}
+
+type failsOnce struct{ failed bool }
+
+func (f *failsOnce) Read([]byte) (int, error) {
+	if f.failed {
+		return 0, io.EOF
+	}
+	f.failed = true
+	return 0, iotest.ErrTimeout
+}
+
+func TestAVastListIsRefusedBeforeItsEnd(t *testing.T) {
+	b := bus.New(SQLite(t).Open(bus.Schema()))
+	const start = `{"from":"a","to":"b","text":"t","recipients":`
+	Refused(t, Err(b.Import(ctx, strings.NewReader(start+strings.TrimSuffix(names(250_000), "]")))), "recipients", "10,000")
+	Must(b.Import(ctx, strings.NewReader(start+"["+strings.Repeat(`"c",`, 250_000)+`"d"]}`)))
+	Equal(t, All(b.Log(ctx, bus.LogQuery{}))[0].Recipients, []string{"c", "d"})
+}
+
+func TestAnExportImportsWhateverWasSkipped(t *testing.T) {
+	const history = `{"seq":1,"ts":1,"from":"a","to":"b","text":"question"}
+{"seq":2,"ts":2,"from":"b","to":"a","text":"answer","answers":[1]}
+{"seq":3,"ts":3,"kind":"claim","from":"a","resources":["r"]}
+{"seq":4,"ts":4,"kind":"claim","from":"a","resources":["r"],"until":5}
+{"seq":5,"ts":6,"kind":"read","from":"b","through":4}
+{"seq":6,"ts":6,"kind":"claim","from":"b","resources":["r"]}`
+	b := bus.New(SQLite(t).Open(bus.Schema()))
+	Must(b.Import(ctx, strings.NewReader(history)))
+	Must(b.Store().Rebuild(ctx, replay.RebuildOptions{Skip: []int64{1, 4}}))
+	again := bus.New(SQLite(t).Open(bus.Schema()))
+	Equal(t, Must(again.Import(ctx, bytes.NewReader(export(b)))), 4)
+	Equal(t, string(export(again)), string(export(b)))
+	Refused(t, Err(again.Import(ctx, strings.NewReader(`{"from":"a","to":"b","text":"","answers":[1]}`))), "no message 1")
 }

@@ -17,6 +17,7 @@ const (
 	maxName       = 128
 	maxID         = 1024 // also for a key and a resource
 	maxResources  = 32
+	maxListed     = 1_000_000 // answers, or resources in a release, as imported
 	maxRecord     = 128 << 20 // as imported
 )
 
