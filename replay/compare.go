@@ -3,6 +3,8 @@ package replay
 import (
 	"cmp"
 	"context"
+	"maps"
+	"slices"
 
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/data"
@@ -67,12 +69,8 @@ type damage struct {
 }
 
 func (c *comparer) compare(session *catalog.Session) error {
-	c.result = Comparison{
-		Head:        session.Head,
-		Projections: []ProjectionStatus{},
-		Tables:      []TableComparison{},
-		Strays:      []Stray{},
-		Skipped:     append([]int64{}, session.Skipped()...),
+	if err := c.describeStore(session); err != nil {
+		return err
 	}
 	checking, stopChecking := context.WithCancel(session.Ctx)
 	defer stopChecking()
@@ -96,6 +94,43 @@ func (c *comparer) compare(session *catalog.Session) error {
 		return err
 	}
 	c.conclude(found)
+	return nil
+}
+
+// describeStore starts the result with what needs no replay.
+func (c *comparer) describeStore(session *catalog.Session) error {
+	if err := session.CheckUnfiltered(c.projections); err != nil {
+		return err
+	}
+	statuses, err := session.Statuses()
+	if err != nil {
+		return err
+	}
+	skipped, err := session.StillSkipped()
+	if err != nil {
+		return err
+	}
+	unknown, err := session.UnknownKinds()
+	if err != nil {
+		return err
+	}
+	warnings, err := session.Warnings(c.projections)
+	if err != nil {
+		return err
+	}
+	c.result = Comparison{
+		Head:         session.Head,
+		Projections:  []ProjectionStatus{},
+		Tables:       []TableComparison{},
+		Strays:       []Stray{},
+		Skipped:      skipped,
+		UnknownKinds: publicKindCounts(unknown),
+		Problems:     historyProblems(session),
+		Warnings:     append([]string{}, warnings...),
+	}
+	for _, p := range c.projections {
+		c.result.Projections = append(c.result.Projections, publicStatus(statuses[p.Index]))
+	}
 	return nil
 }
 
@@ -131,21 +166,9 @@ func (c *comparer) replayAndDiff(session *catalog.Session) error {
 	return nil
 }
 
-// replay folds history into the expected rows. Each projection stops at its own
-// position, so that lag is not drift.
+// replay folds history into the expected rows.
 func (c *comparer) replay(session *catalog.Session) error {
-	statuses, err := session.Statuses()
-	if err != nil {
-		return err
-	}
-	shares := catalog.WholeShares(c.projections)
-	for i, p := range c.projections {
-		if position, placed := session.Position(p.Name); placed {
-			shares[i].Through = position.After()
-		}
-		c.result.Projections = append(c.result.Projections, publicStatus(statuses[p.Index]))
-	}
-	pass, err := c.store.newPass(shares, fold.Nothing{ReportRemovals: true})
+	pass, err := c.store.newPass(catalog.WholeShares(c.projections), fold.Nothing{ReportRemovals: true})
 	if err != nil {
 		return err
 	}
@@ -154,20 +177,66 @@ func (c *comparer) replay(session *catalog.Session) error {
 		return err
 	}
 	expect := func(change data.Change) error { return c.expected[change.Table].Expect(change) }
-	err = pipeline.WriteBehind(expect, func(sink data.Sink) error {
-		return replay.Finish(session.Ctx, session.History(), session.Head, sink)
-	})
+	err = pipeline.WriteBehind(expect, func(sink data.Sink) error { return c.replayPastPositions(session, pass, replay, sink) })
 	c.result.Records = replay.Records()
 	return err
+}
+
+// replayPastPositions takes each projection's rows as they are at its own position, so that
+// lag is not drift. It goes on to the head all the same, since a later record that cannot be
+// folded would stop every write.
+func (c *comparer) replayPastPositions(session *catalog.Session, pass *fold.Pass, replay *fold.Replay, sink data.Sink) error {
+	tablesAt := map[int64][]*table.Table{}
+	for _, p := range c.projections {
+		stop := session.Head
+		if position, placed := session.Position(p.Name); placed {
+			stop = min(stop, position.After())
+		}
+		tablesAt[stop] = append(tablesAt[stop], p.Fold.Tables...)
+	}
+	// Past its position only a table's inserts matter, which may repeat a key.
+	taken := map[*data.Shape]bool{}
+	var insertOnly []*table.Table
+	upToPositions := func(change data.Change) error {
+		if taken[change.Table] && change.Op != data.Insert {
+			return nil
+		}
+		return sink(change)
+	}
+	runTo := func(stop int64, drained []*table.Table) error {
+		if stop > replay.Position() {
+			if _, err := replay.Run(session.Ctx, session.History(), stop, fold.Limit{}, upToPositions); err != nil {
+				return err
+			}
+		}
+		return pass.DrainTables(upToPositions, drained)
+	}
+	for _, stop := range slices.Sorted(maps.Keys(tablesAt)) {
+		if err := runTo(stop, tablesAt[stop]); err != nil {
+			return err
+		}
+		for _, t := range tablesAt[stop] {
+			taken[t.Shape] = true
+			c.expected[t.Shape].StopAt(stop)
+			if pass.IsInsertOnly(t) {
+				insertOnly = append(insertOnly, t)
+			}
+		}
+	}
+	return runTo(session.Head, insertOnly)
 }
 
 func (c *comparer) compareTable(session *catalog.Session, t *table.Table) (TableComparison, error) {
 	shape, expected := t.Shape, c.expected[t.Shape]
 	actual := session.Table(shape.Name)
+	owner := c.store.schema.Owner(shape.Name)
 	result := TableComparison{Diffs: []Diff{}, Problems: []Problem{}}
 	result.Name = shape.Name
-	result.Projection = c.store.schema.Owner(shape.Name).Name
+	result.Projection = owner.Name
 	result.noteShape(shape, actual)
+	if err := result.notePosition(session, owner); err != nil {
+		return TableComparison{}, err
+	}
 
 	storedColumns := expected.StoredColumns(actual)
 	summary, err := expected.Walk(session.Ctx, session.Tx, actual, func(d diff.Difference) error {
@@ -190,7 +259,7 @@ func (c *comparer) conclude(found damage) {
 	for _, stray := range found.strays {
 		c.result.Strays = append(c.result.Strays, Stray(stray))
 	}
-	c.result.Equal = len(found.strays) == 0
+	c.result.Equal = len(found.strays) == 0 && len(c.result.Problems) == 0
 	for i := range c.result.Tables {
 		t := &c.result.Tables[i]
 		t.noteFaults(found.faults[i])

@@ -11,7 +11,7 @@ import (
 
 // Comparison is how stored rows differ from a replay of history.
 type Comparison struct {
-	// Equal is set if no table differs or has a problem, and history has no strays.
+	// Equal is set if no table differs, there is no problem, and history has no strays.
 	// A projection that is behind, or has another stamp, may still be equal.
 	Equal bool `json:"equal"`
 	// Records is how many records were read, and Head the last seq.
@@ -25,6 +25,12 @@ type Comparison struct {
 	Strays []Stray `json:"strays"`
 	// Skipped is the records that the replay passed over.
 	Skipped []int64 `json:"skipped"`
+	// UnknownKinds is those that it passed over because this build lacks their kinds.
+	UnknownKinds []KindCount `json:"unknown_kinds"`
+	// Problems is what is wrong with history's tables. Any rebuild repairs it.
+	Problems []Problem `json:"problems"`
+	// Warnings names what projections expect of an adopted log, and it never has.
+	Warnings []string `json:"warnings"`
 }
 
 // TableComparison is how one table differs from the Rows that it should have.
@@ -143,6 +149,10 @@ const (
 	CorruptIndex ProblemCode = "corrupt_index"
 	WrongType    ProblemCode = "wrong_type"
 	CorruptTable ProblemCode = "corrupt_table"
+	// BadPosition means that the table's projection has no position, or one that history does not.
+	BadPosition ProblemCode = "bad_position"
+	// UnguardedHistory means that a table of history no longer refuses updates and deletes.
+	UnguardedHistory ProblemCode = "unguarded_history"
 )
 
 // Stray is a row of a capability's Table that belongs to no record or, if Kind is

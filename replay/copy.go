@@ -17,7 +17,7 @@ import (
 
 // CopyOptions says where a copy's history ends. The zero value copies all of it.
 type CopyOptions struct {
-	// Until, if set, is the last seq to copy.
+	// Until, if set, is the last seq to copy. It cannot be past the head.
 	Until *int64
 	// UntilTime, if set, stops before the first record that is later.
 	UntilTime time.Time
@@ -31,7 +31,7 @@ type CopyOptions struct {
 // Copy never overwrites a file, and path appears only when it is complete.
 func (s *Store) Copy(ctx context.Context, path string, options CopyOptions) (Report, error) {
 	start := time.Now()
-	if urlScheme.MatchString(path) {
+	if urlScheme.MatchString(path) || checkPath(path) != nil {
 		return Report{}, errors.New("a copy is a SQLite file; give its path")
 	}
 	for _, name := range []string{path, path + "-wal", path + "-journal"} {
@@ -55,8 +55,17 @@ func (s *Store) Copy(ctx context.Context, path string, options CopyOptions) (Rep
 	if err != nil {
 		return Report{}, err
 	}
+	syncFolder(filepath.Dir(path))
 	report.Seconds = time.Since(start).Seconds()
 	return report, nil
+}
+
+// syncFolder makes a new name durable, where the system can.
+func syncFolder(path string) {
+	if folder, err := os.Open(path); err == nil {
+		_ = folder.Sync()
+		_ = folder.Close()
+	}
 }
 
 // renameToNew is os.Rename that never replaces a file.
@@ -96,18 +105,27 @@ func (s *Store) copyTo(ctx context.Context, path string, options CopyOptions) (_
 	if err != nil {
 		return Report{}, err
 	}
-	// Turning the write-ahead log on only now means that history was written once.
-	if err := db.Prepare(ctx); err != nil {
+	// The rebuild turns the write-ahead log on only now, so history was written once.
+	report, err := copied.Rebuild(ctx, RebuildOptions{})
+	if err != nil {
 		return Report{}, err
 	}
-	return copied.Rebuild(ctx, RebuildOptions{})
+	// Closing would move the log into the file too, but says nothing if that fails.
+	kept, err := db.Shrink(ctx)
+	if err == nil && kept {
+		err = errors.New("another program is reading the unfinished copy; stop it, and try again")
+	}
+	return report, err
 }
 
 // lastSeq returns the seq at which a copy's history ends.
 func (o CopyOptions) lastSeq(session *catalog.Session) (int64, error) {
 	through := session.Head
+	if o.Until != nil && *o.Until > through {
+		return 0, fmt.Errorf("the copy cannot end at %d, since the head is %d", *o.Until, through)
+	}
 	if o.Until != nil {
-		through = min(through, *o.Until)
+		through = *o.Until
 	}
 	if o.UntilTime.IsZero() {
 		return through, nil

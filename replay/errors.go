@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/refold/refold/capability"
+	"github.com/refold/refold/internal/advice"
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/history"
 	"github.com/refold/refold/replay/internal/catalog"
@@ -25,6 +26,9 @@ var (
 	// ErrUnknownOutcome means that the connection was lost during a commit, which
 	// may have happened. Retry only what is idempotent.
 	ErrUnknownOutcome = backend.ErrUnknownOutcome
+	// ErrReplaced means that the store is no longer the one that was opened: its file was
+	// deleted or replaced, or its history went back. Close it, and open it again.
+	ErrReplaced = backend.ErrReplaced
 	// ErrIncompatible means that the schema does not fit the database: it would
 	// misread history, a table's name is taken, or the format is newer.
 	ErrIncompatible = backend.ErrIncompatible
@@ -39,10 +43,10 @@ type StaleError struct{ ProjectionStatus }
 // Error names the projection, why it cannot be used, and the way on.
 func (e *StaleError) Error() string {
 	if e.State == Superseded {
-		const advice = "use that build, or go back to this one by running this schema's rebuild-projections --only"
-		return fmt.Sprintf("projection %s is superseded: %s; %s %[1]s", e.Name, e.Reason, advice)
+		const format = "projection %s is superseded: %s; use that build or, to go back to this one, %s"
+		return fmt.Sprintf(format, e.Name, e.Reason, advice.Rebuild(e.Name))
 	}
-	return fmt.Sprintf("projection %s is stale: %s; run rebuild-projections --if-stale", e.Name, e.Reason)
+	return fmt.Sprintf("projection %s is stale: %s; %s", e.Name, e.Reason, advice.RebuildStale)
 }
 
 func staleError(status catalog.Status) error { return &StaleError{publicStatus(status)} }

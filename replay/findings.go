@@ -7,6 +7,7 @@ import (
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/data"
 	"github.com/refold/refold/internal/table"
+	"github.com/refold/refold/replay/internal/catalog"
 	"github.com/refold/refold/replay/internal/diff"
 )
 
@@ -30,6 +31,20 @@ func (t *TableComparison) noteShape(declared *data.Shape, actual *backend.Table)
 	for _, index := range actual.MissingIndexes(declared) {
 		t.note(MissingIndex, "there is no index on "+strings.Join(index, ", "))
 	}
+}
+
+// notePosition notes a position that cannot be right. Other code's fingerprints are its own
+// affair, so under another stamp only the seq is judged.
+func (t *TableComparison) notePosition(session *catalog.Session, owner *catalog.Projection) error {
+	if !session.IsBuilt(owner) {
+		return nil
+	}
+	state, reason, err := session.JudgePosition(owner)
+	position, placed := session.Position(owner.Name)
+	if state == catalog.Stale && (session.HasSameStamp(owner) || !placed || position.Seq > session.Head) {
+		t.note(BadPosition, reason)
+	}
+	return err
 }
 
 // noteWrongType notes a stored row that a typed read would fail on.
@@ -86,4 +101,20 @@ func rowOf(names []string, values []data.Value) Row {
 		row = append(row, Cell{Column: names[i], Value: v.Driver()})
 	}
 	return row
+}
+
+func publicKindCounts(counts []catalog.KindCount) []KindCount {
+	public := []KindCount{}
+	for _, count := range counts {
+		public = append(public, KindCount(count))
+	}
+	return public
+}
+
+func historyProblems(session *catalog.Session) []Problem {
+	problems := []Problem{}
+	for _, table := range session.Unsealed() {
+		problems = append(problems, Problem{Code: UnguardedHistory, Detail: table + " has lost the triggers that keep it append-only"})
+	}
+	return problems
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 
 	"github.com/refold/refold/capability"
@@ -24,7 +25,7 @@ func (s *Store) Follow(ctx context.Context, q capability.Query) iter.Seq2[capabi
 		return data.Failed[capability.Record](errors.New("records can be followed only in rising order"))
 	}
 	return func(yield func(capability.Record, error) bool) {
-		f := follower{query: openQuery(q)}
+		f := follower{query: openQuery(q), pageRecords: maxPageRecords}
 		err := s.onChange(ctx, func() error {
 			for more := true; more; {
 				var page []capability.Record
@@ -56,25 +57,55 @@ func (s *Store) Follow(ctx context.Context, q capability.Query) iter.Seq2[capabi
 type follower struct {
 	query history.Query // with its After and its Limit as of the last page
 	done  bool
+	// pageRecords shrinks while records are large, so that few are fetched in vain.
+	pageRecords int
+	// mark is the fingerprint of the last record examined, in an adopted log.
+	mark string
+}
+
+const maxPageRecords, maxPageBytes = 256, 4 << 20
+
+// checkSameLog fails if an adopted log has gone back, so that the follower would miss the
+// records that take the same positions again. The store itself sees to an own history.
+func (f *follower) checkSameLog(session *catalog.Session) error {
+	if f.mark == "" {
+		return nil
+	}
+	now, err := f.fingerprint(session)
+	if err == nil && (session.Head < f.query.After || now != "" && now != f.mark) {
+		return fmt.Errorf("%w: the log was truncated or replaced at record %d; follow it again", ErrReplaced, f.query.After)
+	}
+	return err
+}
+
+func (f *follower) fingerprint(session *catalog.Session) (string, error) {
+	return session.History().Fingerprint(session.Schema.Layout.Capabilities, f.query.After)
 }
 
 // nextPage reads the next records, and reports whether the snapshot may have more.
 func (f *follower) nextPage(v *view) (page []capability.Record, more bool, err error) {
-	const pageRecords, pageBytes = 256, 4 << 20
+	if err := f.checkSameLog(v.session); err != nil {
+		return nil, false, err
+	}
 	q := f.query
 	q.Through = min(q.Through, f.listedThrough(v.session))
-	q.Limit = min(cmp.Or(q.Limit, pageRecords), pageRecords)
+	q.Limit = min(cmp.Or(q.Limit, f.pageRecords), f.pageRecords)
 	size := 0
 	err = v.selectRecords(q, func(r capability.Record, bytes int) bool {
 		page = append(page, r)
 		size += bytes
-		more = len(page) == q.Limit || size >= pageBytes
+		more = len(page) == q.Limit || size >= maxPageBytes
 		return !more
 	})
 	if err != nil {
 		return nil, false, err
 	}
 
+	if size >= maxPageBytes {
+		f.pageRecords = len(page)
+	} else if size < maxPageBytes/2 {
+		f.pageRecords = min(2*f.pageRecords, maxPageRecords)
+	}
 	examined := q.Through
 	if more {
 		examined = page[len(page)-1].Seq
@@ -82,6 +113,10 @@ func (f *follower) nextPage(v *view) (page []capability.Record, more bool, err e
 	// An empty history has the head 0, and an adopted one may yet get a record 0.
 	if len(page) > 0 || examined != 0 {
 		f.query.After = max(f.query.After, examined)
+	}
+	f.mark, err = f.fingerprint(v.session)
+	if err != nil {
+		return nil, false, err
 	}
 	f.done = f.query.After >= f.query.Through
 	if f.query.Limit > 0 {

@@ -70,11 +70,6 @@ func (s *Store) initOnOpen(ctx context.Context) error {
 	if err != nil || !isNew && !needsWork {
 		return err
 	}
-	if isNew {
-		if err := s.db.Backend.Prepare(ctx); err != nil {
-			return err
-		}
-	}
 	err = s.catchUp(ctx, s.options.OnStale)
 	if stale, ok := errors.AsType[*StaleError](err); ok && stale.State == Superseded {
 		return nil // Another build took over meanwhile.
@@ -91,10 +86,16 @@ func (s *Store) needsWorkOnOpen(session *catalog.Session) (bool, error) {
 	if err := session.Refusal(); err != nil {
 		return false, err
 	}
-	if s.options.ReadOnly || s.options.OnStale == LeaveStale {
+	if s.options.OnStale == LeaveStale || s.options.ReadOnly && s.options.OnStale != RefuseStale {
 		return false, nil
 	}
 	statuses, err := session.Statuses()
+	if status, found := statuses.First(catalog.Stale); found && s.options.OnStale == RefuseStale {
+		return false, staleError(status)
+	}
+	if s.options.ReadOnly {
+		return false, err
+	}
 	return session.NeedsEvolving() || statuses.Any(catalog.Stale, catalog.Behind), err
 }
 

@@ -20,7 +20,8 @@ type Options struct {
 	ReadOnly bool
 	// Create says where a store that does not exist may be made.
 	Create Creation
-	// OnStale says what Open and each write do about a [Stale] projection.
+	// OnStale says what Open and each write do about a [Stale] projection. A read-only store
+	// cannot rebuild, so it leaves one unless this is [RefuseStale].
 	OnStale StalePolicy
 	// Timeout is how long to wait for a lock. Zero is 30 seconds, and a negative
 	// value does not wait.
@@ -71,7 +72,7 @@ const (
 	RebuildStale StalePolicy = iota
 	// RebuildStaleOnline rebuilds it while writers in other processes go on.
 	RebuildStaleOnline
-	// RefuseStale fails with a [StaleError].
+	// RefuseStale fails with a [StaleError], also in a typed read of its tables.
 	RefuseStale
 	// LeaveStale leaves it, so Open changes nothing in a store that exists. Appends
 	// pass it by, and a typed read of its tables in a [Tx] fails.

@@ -40,6 +40,10 @@ type Report struct {
 	Orphans []Orphans `json:"orphans"`
 	// WALKept is set if a reader kept SQLite's write-ahead log from being truncated.
 	WALKept bool `json:"wal_kept"`
+	// UnknownKinds is the records that were passed over because this build lacks their kinds.
+	UnknownKinds []KindCount `json:"unknown_kinds"`
+	// Warnings is whatever else a person should know, such as a handled kind that never occurs.
+	Warnings []string `json:"warnings"`
 }
 
 // TableReport is a table, and the rows that a replay gives it.
@@ -80,31 +84,37 @@ func (s *Store) rebuild(
 	ctx context.Context, candidates []*catalog.Projection, options RebuildOptions, states ...catalog.State,
 ) (Report, error) {
 	start := time.Now()
-	release, err := s.lockRebuild(ctx)
+	lock, err := s.lockRebuild(ctx)
 	if err != nil {
 		return Report{}, err
 	}
-	defer release()
+	defer lock.Release()
 
-	r := rebuildRequest{store: s, candidates: candidates, states: states, options: options}
+	r := rebuildRequest{store: s, runner: rebuild.Runner{DB: s.db, Lock: lock}, candidates: candidates, states: states, options: options}
 	result, err := r.run(ctx)
 	if err != nil {
 		return Report{}, s.publicError(err)
 	}
 	report := publicReport(result)
 	if len(report.Tables) > 0 {
-		report.WALKept = s.db.Backend.Shrink(ctx)
+		report.WALKept, err = s.db.Backend.Shrink(context.WithoutCancel(ctx))
+		if err != nil {
+			report.Warnings = append(report.Warnings, "the rebuild stands, but its write-ahead log could not be moved into the file: "+err.Error())
+		}
 		s.options.Logger.Info("rebuilt", "history", s.schema.Name, "tables", len(report.Tables),
 			"records", report.Records, "dry_run", options.DryRun, "took", time.Since(start))
 	}
 	for _, o := range report.Orphans {
 		s.options.Logger.Warn("orphaned rows", "table", o.Table, "parent", o.Parent, "rows", o.Rows)
 	}
+	for _, warning := range report.Warnings {
+		s.options.Logger.Warn("after a rebuild", "warning", warning)
+	}
 	report.Seconds = time.Since(start).Seconds()
 	return report, nil
 }
 
-func (s *Store) lockRebuild(ctx context.Context) (release func(), err error) {
+func (s *Store) lockRebuild(ctx context.Context) (backend.Lock, error) {
 	if err := s.db.CheckWritable(); err != nil {
 		return nil, err
 	}
@@ -123,6 +133,8 @@ func (s *Store) rebuildJob(projections []*catalog.Projection) rebuild.Job {
 
 func publicReport(result rebuild.Result) Report {
 	report := Report{Records: result.Records, Head: result.Head, Tables: []TableReport{}, Orphans: []Orphans{}}
+	report.UnknownKinds = publicKindCounts(result.UnknownKinds)
+	report.Warnings = append([]string{}, result.Warnings...)
 	for _, table := range result.Tables {
 		report.Tables = append(report.Tables, TableReport{Name: table.Name, Projection: table.Projection, Rows: table.Rows})
 	}
@@ -135,10 +147,10 @@ func publicReport(result rebuild.Result) Report {
 // Drop removes [Retired] projections and their tables, in one transaction. History
 // is untouched, so a build that declares one again rebuilds it.
 func (s *Store) Drop(ctx context.Context, projections ...string) error {
-	release, err := s.lockRebuild(ctx)
+	lock, err := s.lockRebuild(ctx)
 	if err != nil {
 		return err
 	}
-	defer release()
+	defer lock.Release()
 	return s.transact(ctx, backend.Bulk, func(session *catalog.Session) error { return session.DropRetired(projections) })
 }

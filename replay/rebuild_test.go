@@ -48,7 +48,7 @@ func TestOpenFollowsTheStamps(t *testing.T) {
 			Equal(t, seqsOf(old, capability.Query{}), []int64{1, 2})
 			err := Err(old.Append(ctx, open("o")))
 			Equal(t, As[*replay.StaleError](t, err).State, replay.Superseded)
-			Refused(t, err, "rebuild-projections --only stock")
+			Refused(t, err, `Store.Rebuild with Only "stock"`)
 			Refused(t, Err(old.Rebuild(ctx, replay.RebuildOptions{IfStale: true})), "superseded")
 		}
 		Must(a.Rebuild(ctx, replay.RebuildOptions{Only: []string{"stock"}}))
@@ -299,7 +299,7 @@ func TestRetiringAProjection(t *testing.T) {
 		Must(store.Rebuild(ctx, replay.RebuildOptions{}))
 		Equal(t, Must(store.Status(ctx)).Projections[1], replay.ProjectionStatus{"stock", replay.Retired, "this build does not declare it", 3, []string{"lines"}})
 		heir := shopWith(projection.New("heir", projection.Stamp{}, func(p *projection.Plan) { projection.Keep(p, lines) }))
-		Refused(t, Err(db.TryOpen(heir)), "--drop stock")
+		Refused(t, Err(db.TryOpen(heir)), `Store.Drop with "stock"`)
 		Refused(t, store.Drop(ctx, "stock", "orders"), "orders is not retired")
 		Equal(t, db.Tables("lines"), []string{"lines"})
 		Check(t, store.Drop(ctx, "stock"))

@@ -14,6 +14,7 @@ import (
 // rebuildRequest arranges the transactions of one rebuild, under the rebuild lock.
 type rebuildRequest struct {
 	store      *Store
+	runner     rebuild.Runner
 	candidates []*catalog.Projection
 	states     []catalog.State // a candidate is rebuilt if it is in one of these
 	options    RebuildOptions
@@ -24,7 +25,10 @@ func (r rebuildRequest) run(ctx context.Context) (rebuild.Result, error) {
 		return r.runDry(ctx)
 	}
 	// These stand whether or not the rebuild succeeds.
-	if err := rebuild.ClearScratch(ctx, r.store.db); err != nil {
+	if err := r.store.prepare(ctx); err != nil {
+		return rebuild.Result{}, err
+	}
+	if err := r.runner.ClearScratch(ctx); err != nil {
 		return rebuild.Result{}, err
 	}
 	if len(r.options.Skip)+len(r.options.Unskip) > 0 {
@@ -54,6 +58,9 @@ var errDryRun = errors.New("a dry run rolls back")
 
 func (r rebuildRequest) runDry(ctx context.Context) (result rebuild.Result, err error) {
 	err = r.store.db.TransactUncached(ctx, backend.Bulk, func(session *catalog.Session) (err error) {
+		if err := rebuild.DropScratch(session.Tx); err != nil {
+			return err
+		}
 		if err := r.editSkipList(session); err != nil {
 			return err
 		}
@@ -77,9 +84,12 @@ func (r rebuildRequest) rebuildIn(session *catalog.Session) (rebuild.Result, err
 func (r rebuildRequest) runOnline(ctx context.Context) (result rebuild.Result, err error) {
 	var online *rebuild.Online
 	err = r.store.db.TransactUncached(ctx, backend.Bulk, func(session *catalog.Session) error {
-		result.Head = session.Head
 		job, err := r.chooseJob(session)
-		if err != nil || len(job.Projections) == 0 {
+		if err != nil {
+			return err
+		}
+		if len(job.Projections) == 0 {
+			result, err = rebuild.Plain(session, job)
 			return err
 		}
 		online, err = rebuild.StageOnline(session, job)
@@ -88,11 +98,17 @@ func (r rebuildRequest) runOnline(ctx context.Context) (result rebuild.Result, e
 	if err != nil || online == nil {
 		return result, err
 	}
-	return online.Finish(ctx, r.store.db, r.store.options.Logger)
+	return online.Finish(ctx, r.runner)
 }
 
 // chooseJob picks the projections to rebuild, and readies history's tables for them.
 func (r rebuildRequest) chooseJob(session *catalog.Session) (rebuild.Job, error) {
+	// Lapsed skips are cleared only along with every projection, since that makes them all stale.
+	if len(r.candidates) == len(session.Schema.Projections) && session.Catalogued() {
+		if err := session.EditSkipList(nil, nil); err != nil {
+			return rebuild.Job{}, err
+		}
+	}
 	statuses, err := session.Statuses()
 	if err != nil {
 		return rebuild.Job{}, err
@@ -106,5 +122,8 @@ func (r rebuildRequest) chooseJob(session *catalog.Session) (rebuild.Job, error)
 			return rebuild.Job{}, staleError(status)
 		}
 	}
-	return r.store.rebuildJob(chosen), session.Evolve()
+	if err := session.Evolve(); err != nil {
+		return rebuild.Job{}, err
+	}
+	return r.store.rebuildJob(chosen), session.Reseal()
 }

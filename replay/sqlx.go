@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"database/sql/driver"
+	"regexp"
 
 	"github.com/jmoiron/sqlx"
 )
@@ -12,9 +13,15 @@ import (
 // no Commit, so the caller cannot end the transaction by mistake.
 type plainSQL struct{ view *view }
 
-func (p plainSQL) conn() (*sqlx.Conn, error) {
+var mayRollBack = regexp.MustCompile(`(?i)\brollback\b`)
+
+// conn returns the connection, ready for a statement.
+func (p plainSQL) conn(query string) (*sqlx.Conn, error) {
 	if _, err := p.view.Flush(); err != nil {
 		return nil, err
+	}
+	if w := p.view.writer; w != nil && mayRollBack.MatchString(query) {
+		w.positionInDoubt = true
 	}
 	return p.view.session.Tx.SQL()
 }
@@ -27,31 +34,43 @@ func (p plainSQL) scoped(ctx context.Context) context.Context {
 }
 
 func (p plainSQL) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
-	conn, err := p.conn()
+	conn, err := p.conn(query)
 	if err != nil {
 		return nil, err
 	}
-	return conn.ExecContext(ctx, query, args...)
+	result, err := conn.ExecContext(ctx, query, args...)
+	if w := p.view.writer; w != nil && err == nil {
+		w.settlePosition() // This keeps Head right. A failure surfaces at the next use.
+	}
+	return result, err
 }
 
 func (p plainSQL) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
-	conn, err := p.conn()
+	conn, err := p.conn(query)
 	if err != nil {
 		return nil, err
 	}
-	return conn.QueryContext(p.scoped(ctx), query, args...)
+	rows, err := conn.QueryContext(ctx, query, args...) //nolint:rowserrcheck // The caller reads them.
+	if err == nil {
+		p.view.results = append(p.view.results, rows)
+	}
+	return rows, err
 }
 
 func (p plainSQL) QueryxContext(ctx context.Context, query string, args ...any) (*sqlx.Rows, error) {
-	conn, err := p.conn()
+	conn, err := p.conn(query)
 	if err != nil {
 		return nil, err
 	}
-	return conn.QueryxContext(p.scoped(ctx), query, args...)
+	rows, err := conn.QueryxContext(ctx, query, args...) //nolint:rowserrcheck // The caller reads them.
+	if err == nil {
+		p.view.results = append(p.view.results, rows)
+	}
+	return rows, err
 }
 
 func (p plainSQL) QueryRowxContext(ctx context.Context, query string, args ...any) *sqlx.Row {
-	conn, err := p.conn()
+	conn, err := p.conn(query)
 	if err != nil {
 		// Only a database can make a Row that holds an error.
 		failing := sqlx.NewDb(sql.OpenDB(refusal{err}), "")

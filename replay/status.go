@@ -34,6 +34,16 @@ type Status struct {
 	Projections []ProjectionStatus `json:"projections"`
 	// Skipped is the records that every replay and read passes over.
 	Skipped []int64 `json:"skipped"`
+	// UnknownKinds is the records that this build passes over, because it lacks their kinds.
+	UnknownKinds []KindCount `json:"unknown_kinds"`
+	// Problems is what is wrong with history's tables. Any rebuild repairs it.
+	Problems []Problem `json:"problems"`
+}
+
+// KindCount is how many records have a kind.
+type KindCount struct {
+	Kind    string `json:"kind"`
+	Records int64  `json:"records"`
 }
 
 // ProjectionStatus is the state of one projection.
@@ -54,7 +64,21 @@ func (s *Store) Status(ctx context.Context) (status Status, err error) {
 		if err != nil {
 			return err
 		}
-		status = Status{Head: session.Head, Projections: []ProjectionStatus{}, Skipped: append([]int64{}, session.Skipped()...)}
+		skipped, err := session.StillSkipped()
+		if err != nil {
+			return err
+		}
+		unknown, err := session.UnknownKinds()
+		if err != nil {
+			return err
+		}
+		status = Status{
+			Head:         session.Head,
+			Projections:  []ProjectionStatus{},
+			Skipped:      skipped,
+			UnknownKinds: publicKindCounts(unknown),
+			Problems:     historyProblems(session),
+		}
 		for _, p := range slices.Concat(declared, session.Retired()) {
 			status.Projections = append(status.Projections, publicStatus(p))
 		}

@@ -17,6 +17,7 @@ type Store struct {
 	db       *catalog.Database
 	options  Options // with their defaults filled in
 	watchers *wake.Hub
+	prepared atomic.Bool
 	idlePass atomic.Pointer[livePass] // left by the last write transaction
 }
 
@@ -26,6 +27,16 @@ func (s *Store) transact(ctx context.Context, mode backend.Mode, fn func(*catalo
 
 func (s *Store) transactUncached(ctx context.Context, mode backend.Mode, fn func(*catalog.Session) error) error {
 	return s.publicError(s.db.TransactUncached(ctx, mode, fn))
+}
+
+// prepare readies the database for writes to an own history, the first time that it is called.
+func (s *Store) prepare(ctx context.Context) error {
+	if s.schema.Own() == nil || s.options.ReadOnly || s.prepared.Load() {
+		return nil
+	}
+	err := s.db.Backend.Prepare(ctx)
+	s.prepared.Store(err == nil)
+	return err
 }
 
 func (s *Store) newPass(shares []fold.Share, ground fold.Ground) (*fold.Pass, error) {

@@ -3,6 +3,7 @@ package replay
 import (
 	"errors"
 	"fmt"
+	"os"
 	"regexp"
 
 	"github.com/refold/refold/internal/backend"
@@ -12,18 +13,34 @@ import (
 )
 
 var (
-	urlScheme   = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9+.-]+)://`)
-	keywordForm = regexp.MustCompile(`(^|\s)(host|dbname|password)=`)
+	urlScheme = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9+.-]+)://`)
+
+	// These match the other ways of naming a database: a URL inside something else, text in
+	// quotes, a driver's prefix, a user with a password, and lists of keywords.
+	notAPath = regexp.MustCompile(`(?i)://|^\s*["'` + "`" + `]|^\s*(file|sqlite3?|postgres(ql)?|pgsql|jdbc|mysql):|^[^/\\]+:[^\\]*@`)
+	keywords = regexp.MustCompile(`(?i)(^|[\s;?&])(host(addr)?|server|port|user(name| id)?|pwd|password|dbname|database|data source|service|sslmode)\s*=`)
 )
 
-// driverFor never repeats a target that is not a path, which may hold a password.
+// checkPath refuses what was probably not meant as the path of a file, unless there is such
+// a file. Like every message about a target, its own never repeat one that may hold a password.
+func checkPath(target string) error {
+	if _, err := os.Stat(target); err == nil {
+		return nil
+	}
+	if notAPath.MatchString(target) {
+		return errors.New("the database is given neither as a plain path nor as a postgres:// URL; remove any quotes, spaces or prefix around it")
+	}
+	if keywords.MatchString(target) {
+		return errors.New("give a PostgreSQL database as a postgres:// URL, not as keywords")
+	}
+	return nil
+}
+
 func driverFor(target string, schema *catalog.Schema, other Backend) (backend.Driver, error) {
 	scheme := urlScheme.FindStringSubmatch(target)
 	switch {
-	case keywordForm.MatchString(target) && scheme == nil:
-		return nil, errors.New("give a PostgreSQL database as a postgres:// URL, not as keywords")
 	case scheme == nil:
-		return sqlite.Open, nil
+		return sqlite.Open, checkPath(target)
 	case scheme[1] != "postgres" && scheme[1] != "postgresql":
 		return nil, fmt.Errorf("%s:// is not supported; give a SQLite path or a postgres:// URL", scheme[1])
 	case schema.Own() == nil:

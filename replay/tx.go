@@ -2,9 +2,7 @@ package replay
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"math"
 
 	"github.com/jmoiron/sqlx"
 
@@ -26,7 +24,7 @@ func (s *Store) Write(ctx context.Context, fn func(*Tx) error) error {
 		if _, err := w.catchUp(0); err != nil {
 			return err
 		}
-		v := &view{store: s, session: w.session, writer: w}
+		v := &view{store: s, session: w.session, writer: w, statuses: w.statuses}
 		defer v.end()
 		return fn(&Tx{v.snapshot()})
 	})
@@ -50,19 +48,17 @@ func (s *Store) Append(ctx context.Context, r capability.Record) (seq int64, err
 // A record that does not fit its kind is refused, and the transaction may go on.
 // If a handler fails, so does the whole transaction.
 func (tx *Tx) Append(r capability.Record) (int64, error) {
-	head := tx.Head()
-	switch {
-	case tx.view.ended:
+	if tx.view.ended {
 		return 0, backend.ErrEnded
-	case tx.view.store.schema.Own() == nil:
-		return 0, fmt.Errorf("an adopted log is %w; append with the program that owns it", ErrReadOnly)
-	case r.Seq == 0 && head == math.MaxInt64:
-		return 0, errors.New("history has used the highest seq that there is")
-	case r.Seq == 0:
-		r.Seq = head + 1
-	case r.Seq <= head:
-		return 0, &capability.RecordError{Seq: r.Seq, Kind: r.Kind, Err: fmt.Errorf("its seq must be above the head, %d", head)}
 	}
+	if tx.view.store.schema.Own() == nil {
+		return 0, fmt.Errorf("an adopted log is %w; append with the program that owns it", ErrReadOnly)
+	}
+	seq, err := tx.view.writer.chooseSeq(r.Header)
+	if err != nil {
+		return 0, err
+	}
+	r.Seq = seq
 	if r.At.IsZero() {
 		r.At = tx.Now()
 	}
@@ -75,5 +71,6 @@ func (tx *Tx) Append(r capability.Record) (int64, error) {
 
 // SQL returns the transaction for plain statements, as on an application's own
 // tables. Each sees the rows of every record appended so far. They are passed on
-// untouched, so they use the database's own placeholders.
+// untouched, so they use the database's own placeholders. Rolling back to a savepoint
+// undoes the records appended since, with their rows.
 func (tx *Tx) SQL() sqlx.ExtContext { return plainSQL{tx.view} }

@@ -3,6 +3,7 @@ package replay
 import (
 	"cmp"
 	"context"
+	"io"
 	"math"
 
 	"github.com/refold/refold/capability"
@@ -20,15 +21,26 @@ type view struct {
 	session *catalog.Session
 	writer  *writer // nil in a read snapshot
 
-	ended   bool
-	cancels []context.CancelFunc // of the caller's own queries
+	statuses catalog.Statuses // if stale tables are to be refused
+
+	ended bool
+	// These are for the caller's own queries.
+	results []io.Closer
+	cancels []context.CancelFunc
 }
 
 func (v *view) snapshot() Snapshot { return Snapshot{link.Hide[table.Reader](v), v} }
 
-// end also closes any rows that the caller left open.
+// end also closes any rows that the caller left open. A single row can be closed only by
+// cancelling it, which could abort the transaction unless the connection is freed first.
 func (v *view) end() {
 	v.ended = true
+	for _, result := range v.results {
+		_ = result.Close()
+	}
+	if len(v.cancels) > 0 {
+		_, _ = v.session.Tx.SQL()
+	}
 	for _, cancel := range v.cancels {
 		cancel()
 	}
@@ -64,11 +76,17 @@ func (v *view) Flush(tables ...string) (backend.Querier, error) {
 	return v.session.Tx, nil
 }
 
-// checkReadable refuses a table that cannot be read. In a write transaction, where rows
-// are read in order to decide, it also refuses one that is stale.
-func (v *view) checkReadable(table string) error {
-	if owner := v.store.schema.Owner(table); owner != nil && v.writer != nil {
-		if status := v.writer.statuses[owner.Index]; status.State == catalog.Stale {
+// checkReadable refuses a table that cannot be read. It also refuses one that is stale, if
+// the policy says so or if its rows are read in order to decide on a write.
+func (v *view) checkReadable(table string) (err error) {
+	if v.statuses == nil && v.store.options.OnStale == RefuseStale {
+		v.statuses, err = v.session.Statuses()
+		if err != nil {
+			return err
+		}
+	}
+	if owner := v.store.schema.Owner(table); owner != nil && v.statuses != nil {
+		if status := v.statuses[owner.Index]; status.State == catalog.Stale {
 			return staleError(status)
 		}
 	}

@@ -110,7 +110,7 @@ func (s *Store) onChange(ctx context.Context, look func() error) error {
 		case <-again:
 		case _, open := <-woken:
 			if !open {
-				return errors.New("the store was closed")
+				return backend.ErrClosed
 			}
 		}
 	}

@@ -3,13 +3,14 @@ package replay
 import (
 	"context"
 	"errors"
-	"iter"
+	"fmt"
+	"math"
 
+	"github.com/refold/refold/capability"
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/data"
 	"github.com/refold/refold/internal/fold"
 	"github.com/refold/refold/internal/history"
-	"github.com/refold/refold/internal/table"
 	"github.com/refold/refold/replay/internal/catalog"
 	"github.com/refold/refold/replay/internal/rebuild"
 )
@@ -25,31 +26,19 @@ type writer struct {
 	touched []bool
 	// position is the last seq that the fresh projections have been given.
 	position int64
+	// positionInDoubt says that the caller may have rolled back to a savepoint.
+	positionInDoubt bool
 
 	live    *livePass
 	failure error // after which only a rollback is safe
 }
 
-// livePass folds appended records. Once drained it holds no rows, so a store keeps it
-// for its next transaction, which spares each append the declaring of its handlers.
-type livePass struct {
-	pass     *fold.Pass
-	appender *history.Appender // nil for an adopted log
-	tables   *liveTables
-}
-
-// liveTables reads the stored rows in whichever transaction has the livePass.
-type liveTables struct{ session *catalog.Session }
-
-func (l *liveTables) Stored(t *table.Table, prefix string) iter.Seq2[string, error] {
-	return t.Stored(l.session.Tx, prefix)
-}
-
-func (l *liveTables) StartedEmpty() bool { return l.session.Head == 0 }
-
 // write runs fn on a writer. If a projection is stale, and the policy allows, it
 // rebuilds that and starts again.
 func (s *Store) write(ctx context.Context, policy StalePolicy, fn func(*writer) error) error {
+	if err := s.prepare(ctx); err != nil {
+		return err
+	}
 	const maxAttempts = 3
 	for attempt := 1; ; attempt++ {
 		started := false
@@ -114,29 +103,6 @@ func (s *Store) createIfNew(session *catalog.Session) error {
 	return err
 }
 
-func (w *writer) keepsEveryProjection() bool { return len(w.fresh) == len(w.statuses) }
-
-// takeLivePass takes the store's idle pass if that fits, and otherwise makes one.
-func (w *writer) takeLivePass() error {
-	if w.keepsEveryProjection() {
-		w.live = w.store.idlePass.Swap(nil)
-	}
-	if w.live != nil {
-		w.live.tables.session = w.session
-		return nil
-	}
-	tables := &liveTables{session: w.session}
-	pass, err := w.store.newPass(catalog.WholeShares(w.fresh), fold.Live{Tables: tables})
-	if err != nil {
-		return err
-	}
-	w.live = &livePass{pass: pass, tables: tables}
-	if own := w.store.schema.Own(); own != nil {
-		w.live.appender = own.NewAppender(w.store.options.BufferRows)
-	}
-	return nil
-}
-
 // writeRows is the sink of a writer's passes.
 func (w *writer) writeRows(change data.Change) error {
 	w.touched[w.store.schema.Owner(change.Table.Name).Index] = true
@@ -145,7 +111,7 @@ func (w *writer) writeRows(change data.Change) error {
 
 // catchUp gives the projections that are behind their missing records, or only limit
 // of them if that is not zero. It reports whether they reached the head.
-func (w *writer) catchUp(limit int64) (bool, error) {
+func (w *writer) catchUp(limit int) (bool, error) {
 	var shares []fold.Share
 	for _, p := range w.fresh {
 		if w.statuses[p.Index].State == catalog.Behind {
@@ -163,12 +129,45 @@ func (w *writer) catchUp(limit int64) (bool, error) {
 		return false, err
 	}
 	replay := fold.NewReplay(pass)
-	reached, err := replay.Run(w.session.Ctx, w.session.History(), w.session.Head, limit, w.writeRows)
+	reached, err := replay.Run(w.session.Ctx, w.session.History(), w.session.Head, fold.Limit{Records: limit}, w.writeRows)
 	if err != nil {
 		return false, err
 	}
 	w.position = replay.Position()
 	return reached, replay.Drain(w.writeRows)
+}
+
+// settlePosition finds out how many appended records are left, if that is in doubt. The
+// overlays were drained before the caller's statement, so they hold nothing to undo.
+func (w *writer) settlePosition() {
+	if w.positionInDoubt && w.failure == nil {
+		w.positionInDoubt = false
+		w.position, w.failure = w.session.RereadLatest()
+	}
+}
+
+// chooseSeq returns the seq that a new record takes. That is never one on the skip list,
+// where a seq with no record may be because of a stray row.
+func (w *writer) chooseSeq(record capability.Header) (int64, error) {
+	w.settlePosition()
+	refuse := func(format string, seq int64) (int64, error) {
+		return 0, &capability.RecordError{Seq: record.Seq, Kind: record.Kind, Err: fmt.Errorf(format, seq)}
+	}
+	if record.Seq != 0 && record.Seq <= w.position {
+		return refuse("its seq must be above the head, %d", w.position)
+	}
+	if record.Seq != 0 && w.session.IsOnSkipList(record.Seq) {
+		return refuse("seq %d is on the skip list; give it another", record.Seq)
+	}
+	if record.Seq != 0 {
+		return record.Seq, nil
+	}
+	for seq := w.position; seq < math.MaxInt64; seq++ {
+		if !w.session.IsOnSkipList(seq + 1) {
+			return seq + 1, nil
+		}
+	}
+	return 0, errors.New("history has used the highest seq that there is")
 }
 
 // append adds a record to history, and folds it. A record that does not fit its kind is
@@ -185,6 +184,7 @@ func (w *writer) append(record history.Record) error {
 		return w.store.publicError(err)
 	}
 	w.position = record.Header.Seq
+	w.session.Appended(record.Header)
 	err := pass.Apply(w.writeRows)
 	if err == nil {
 		err = w.live.appender.DrainFull(w.session.Tx.Write)
@@ -206,6 +206,7 @@ func (w *writer) flush() error {
 
 // finish flushes, moves the positions, and leaves the pass for the next transaction.
 func (w *writer) finish() error {
+	w.settlePosition()
 	if err := w.flush(); err != nil {
 		return err
 	}

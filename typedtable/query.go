@@ -3,7 +3,6 @@ package typedtable
 import (
 	"fmt"
 	"iter"
-	"slices"
 	"strings"
 
 	"github.com/refold/refold/internal/backend"
@@ -139,12 +138,7 @@ func unpacked(rows []string) data.Rows {
 
 // orderBy renders the query's order, with the key to break ties.
 func orderBy(t *table.Table, q Query) (string, error) {
-	names := slices.Clone(q.OrderBy)
-	for _, key := range t.Shape.KeyNames() {
-		if !slices.Contains(names, key) {
-			names = append(names, key)
-		}
-	}
+	names := t.Shape.EndingWithKey(q.OrderBy)
 	direction, nulls := "", " NULLS FIRST"
 	if q.Descending {
 		direction, nulls = " DESC", " NULLS LAST"

@@ -43,16 +43,24 @@ type DB interface {
 	Info() Info
 	// Begin starts a transaction, which ctx governs up to its commit.
 	Begin(ctx context.Context, mode Mode) (Tx, error)
-	// Prepare readies the database to hold a history of the engine's own.
+	// Prepare readies the database to hold a history of the engine's own. It does nothing
+	// to one that is ready.
 	Prepare(ctx context.Context) error
-	// LockRebuild excludes other rebuilds until release, or until this process ends.
-	LockRebuild(ctx context.Context) (release func(), err error)
+	// LockRebuild excludes other rebuilds until the lock is released, or this process ends.
+	LockRebuild(ctx context.Context) (Lock, error)
 	// Shrink gives back the space that a rebuild's journal took, and reports
 	// whether a reader prevented that.
-	Shrink(ctx context.Context) (kept bool)
+	Shrink(ctx context.Context) (kept bool, err error)
 	// Listen calls wake whenever the database may have changed, until ctx ends.
 	Listen(ctx context.Context, wake func())
 	Close() error
+}
+
+// Lock is the rebuild lock.
+type Lock interface {
+	// Check fails if the lock has been lost.
+	Check() error
+	Release()
 }
 
 // Info describes an open database.
@@ -127,6 +135,8 @@ type Inspector interface {
 	// Scan reads some columns of a table, in the order of their packed key. The
 	// first keys of the columns make that key.
 	Scan(table *Table, columns []string, keys int) data.Rows
+	// Scratch lists whatever rebuilds have made for themselves, and not yet dropped.
+	Scratch() ([]string, error)
 	// Verify checks a table's pages and indexes, and lists what is wrong.
 	Verify(table string) ([]Fault, error)
 	// Orphans counts the rows whose foreign keys into these tables lead nowhere.
@@ -149,10 +159,13 @@ type Orphans struct {
 type Definer interface {
 	// Create makes a table and its indexes.
 	Create(*data.Shape) error
-	// Seal makes a history table refuse updates and deletes.
+	// Seal makes a history table refuse updates and deletes, if it does not already.
 	Seal(*data.Shape) error
 	AddColumn(table string, column data.Column) error
 	AddIndex(table *data.Shape, columns []string) error
+	DropIndex(name string) error
+	// ForgetStatistics makes the query planner forget what it has learnt of a table.
+	ForgetStatistics(table string) error
 	// Drop removes a table, if it exists.
 	Drop(table string) error
 }

@@ -16,6 +16,8 @@ var (
 	ErrCorrupt        = errors.New("the database is damaged")
 	ErrUnavailable    = errors.New("the database cannot be reached")
 	ErrUnknownOutcome = errors.New("the outcome of the commit is unknown")
+	ErrReplaced       = errors.New("the store is not the one that was opened")
+	ErrClosed         = errors.New("the store was closed")
 	ErrOutdated       = errors.New("a table is not as it was")
 	ErrEnded          = errors.New("the transaction has ended; use a Tx or a Snapshot only inside its function")
 )
@@ -23,6 +25,25 @@ var (
 // Incompatible returns an ErrIncompatible with its reason.
 func Incompatible(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", ErrIncompatible, fmt.Sprintf(format, args...))
+}
+
+// BeyondRepair marks damage to history or to the catalog, which a copy would meet too.
+type BeyondRepair struct{ Err error }
+
+func (e BeyondRepair) Error() string { return e.Err.Error() + "; restore a backup" }
+func (e BeyondRepair) Unwrap() error { return e.Err }
+
+// Lost returns an ErrCorrupt that only a backup repairs.
+func Lost(format string, args ...any) error {
+	return BeyondRepair{fmt.Errorf("%w: %s", ErrCorrupt, fmt.Sprintf(format, args...))}
+}
+
+// LostIfCorrupt marks an ErrCorrupt as one that only a backup repairs.
+func LostIfCorrupt(err error) error {
+	if _, marked := errors.AsType[BeyondRepair](err); marked || !errors.Is(err, ErrCorrupt) {
+		return err
+	}
+	return BeyondRepair{err}
 }
 
 // Locked reports a lock that was not had within the timeout.

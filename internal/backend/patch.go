@@ -1,6 +1,7 @@
 package backend
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"iter"
 
@@ -25,7 +26,14 @@ type ChangeLog struct {
 	Table *data.Shape
 }
 
-// The columns that a ChangeLog adds. Writers take turns, so its ids rise in commit order.
+// NewChangeLog returns a table's log. Its name is always the same, so that a trigger which
+// could not be dropped is used again.
+func NewChangeLog(table *data.Shape) ChangeLog {
+	sum := sha256.Sum256([]byte(table.Name))
+	return ChangeLog{Name: fmt.Sprintf("%slog_%x", OwnPrefix, sum[:8]), Table: table}
+}
+
+// The columns that a ChangeLog adds.
 const (
 	LogID    = "refold_id"
 	LogEvent = "refold_event"
@@ -36,8 +44,9 @@ type Event int
 
 // The events of a ChangeLog.
 const (
-	RowRemoved Event = iota // the row was there, and is gone
-	RowWritten              // the row is there now
+	RowRemoved   Event = iota // the row was there, and is gone
+	RowWritten                // the row is there now
+	TableEmptied              // every row is gone, and the entry has none
 )
 
 // LoggedRow is an entry of a ChangeLog.
@@ -47,9 +56,9 @@ type LoggedRow struct {
 	Row   string // packed
 }
 
-// End returns the id of the latest entry, or 0.
-func (l ChangeLog) End(q Querier) (int64, error) {
-	return Integer(q.Query("SELECT max(" + LogID + ") FROM " + Quote(l.Name)))
+// CountThrough counts the entries up to an id.
+func (l ChangeLog) CountThrough(q Querier, id int64) (int64, error) {
+	return Integer(q.Query("SELECT count(*) FROM "+Quote(l.Name)+" WHERE "+LogID+" <= $1", data.Int(id)))
 }
 
 // Read returns the entries after an id, in order.

@@ -3,6 +3,7 @@ package backend
 import (
 	"crypto/rand"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/refold/refold/internal/data"
@@ -24,6 +25,9 @@ type Replacement struct {
 	// an online rebuild, whatever has them is dropped.
 	NewName, AuxName string
 }
+
+// ScratchName matches the name of any scratch table, whichever release made it.
+var ScratchName = regexp.MustCompile(`^refold_((new|aux)_[a-z2-7]{8}_\d+|log_[0-9a-f]{16})$`)
 
 // ScratchNames makes the names of one rebuild's scratch tables.
 type ScratchNames struct {

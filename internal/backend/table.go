@@ -14,14 +14,28 @@ type Table struct {
 	IsTable    bool // not a view, an index or anything else
 	Columns    []Column
 	Key        []string
-	Indexes    [][]string // the columns of each complete secondary index
-	Definition string     // the statement that would create it, where the database keeps one
+	Indexes    []Index // the complete secondary ones
+	Definition string  // the statement that would create it, where the database keeps one
 	HasRowID   bool
+	IsView     bool
+	// Sealed says that it refuses updates and deletes, as history's tables should.
+	Sealed bool
+	// Filtered says that row security hides some of its rows from this user.
+	Filtered bool
+	// ThoughtTiny says that the planner's statistics were taken when it had few rows. The
+	// planner would then scan it for each row of a join, however large it has grown.
+	ThoughtTiny bool
 
 	// TypeName gives the Type of a column that the engine creates in this database.
 	TypeName func(data.Type) string
 	// VerbatimPrefix goes before a selected column, to get its value just as it is stored.
 	VerbatimPrefix string
+}
+
+// Index is a secondary index.
+type Index struct {
+	Name    string
+	Columns []string
 }
 
 // Column is a column as the database reports it.
@@ -37,13 +51,13 @@ func (c Column) Holds(declared data.Type) bool {
 	return c.Classes == nil || slices.Contains(c.Classes, declared.Class())
 }
 
-// AddIndexColumn adds a column to the last index, or starts a new index with it.
-func (t *Table) AddIndexColumn(name string, startsIndex bool) {
-	if startsIndex {
-		t.Indexes = append(t.Indexes, nil)
+// AddIndexColumn adds a column to an index. Each index's columns come together, in order.
+func (t *Table) AddIndexColumn(index, column string) {
+	if n := len(t.Indexes); n == 0 || t.Indexes[n-1].Name != index {
+		t.Indexes = append(t.Indexes, Index{Name: index})
 	}
-	last := len(t.Indexes) - 1
-	t.Indexes[last] = append(t.Indexes[last], name)
+	last := &t.Indexes[len(t.Indexes)-1]
+	last.Columns = append(last.Columns, column)
 }
 
 // Column finds a column, ignoring case as SQL does.
@@ -93,10 +107,36 @@ func (t *Table) Differences(want *data.Shape) []string {
 
 // MissingIndexes returns the declared indexes that no index of the table serves.
 func (t *Table) MissingIndexes(want *data.Shape) [][]string {
-	return slices.DeleteFunc(slices.Clone(want.Indexes), func(w []string) bool {
-		return slices.ContainsFunc(t.Indexes, func(have []string) bool {
-			return len(have) >= len(w) && slices.Equal(have[:len(w)], w)
+	return slices.DeleteFunc(slices.Clone(want.Indexes), func(columns []string) bool {
+		return slices.ContainsFunc(t.Indexes, func(have Index) bool {
+			return len(have.Columns) >= len(columns) && slices.Equal(have.Columns[:len(columns)], columns)
 		})
+	})
+}
+
+// WithoutSurplusIndexes returns a copy of the table less the engine's indexes that are no
+// longer declared, and the names of those.
+func (t *Table) WithoutSurplusIndexes(want *data.Shape) (kept *Table, surplus []string) {
+	kept = new(*t)
+	kept.Indexes = nil
+	for _, have := range t.Indexes {
+		declared := slices.ContainsFunc(want.Indexes, func(columns []string) bool {
+			return slices.Equal(have.Columns, columns) || slices.Equal(have.Columns, want.EndingWithKey(columns))
+		})
+		if declared || !strings.HasPrefix(have.Name, OwnPrefix) {
+			kept.Indexes = append(kept.Indexes, have)
+		} else {
+			surplus = append(surplus, have.Name)
+		}
+	}
+	return kept, surplus
+}
+
+// Readable reports whether the table has each of a shape's columns, with its type.
+func (t *Table) Readable(want *data.Shape) bool {
+	return !slices.ContainsFunc(want.Columns, func(w data.Column) bool {
+		c, found := t.Column(w.Name)
+		return !found || c.Type != "" && !strings.EqualFold(c.Type, t.TypeName(w.Type))
 	})
 }
 

@@ -106,6 +106,12 @@ func (s *Shape) Names() []string {
 // KeyNames returns the names of the key columns.
 func (s *Shape) KeyNames() []string { return s.Names()[:s.Keys] }
 
+// EndingWithKey returns some columns, followed by the key columns that are not among them.
+func (s *Shape) EndingWithKey(columns []string) []string {
+	rest := slices.DeleteFunc(s.KeyNames(), func(key string) bool { return slices.Contains(columns, key) })
+	return slices.Concat(columns, rest)
+}
+
 // Describe renders the leading columns of a packed row as name=value pairs.
 func (s *Shape) Describe(packed string) string {
 	var pairs []string

@@ -8,8 +8,10 @@ type cached struct {
 	buffer  buffer
 	ground  Ground
 	entries entries
-	bytes   int             // of rows
-	listed  map[string]bool // the prefixes whose stored rows are all among the entries
+	// These measure what has come since the last drain, and what stayed then.
+	newRows, newBytes, keptBytes int
+	largestGroup                 int             // in bytes
+	listed                       map[string]bool // the prefixes whose stored rows are all among the entries
 }
 
 func (c *cached) Get(key []byte) (string, error) {
@@ -38,7 +40,7 @@ func (c *cached) set(key, row string) {
 		c.add(key, e)
 	}
 	c.grow(len(row) - len(e.row))
-	e.row = row
+	c.entries.setRow(key, e, row)
 	e.origin = c.buffer.record.Origin()
 }
 
@@ -53,6 +55,7 @@ func (c *cached) List(prefix string, n int) ([]string, error) {
 
 // load reads the stored rows under a prefix. An entry that exists is newer, and stays.
 func (c *cached) load(prefix string) error {
+	before := c.newBytes
 	for row, err := range c.ground.stored(c.buffer.table, prefix) {
 		if err != nil {
 			return err
@@ -66,40 +69,54 @@ func (c *cached) load(prefix string) error {
 		c.listed = map[string]bool{}
 	}
 	c.listed[prefix] = true
+	c.largestGroup = max(c.largestGroup, c.newBytes-before)
 	return nil
 }
 
 func (c *cached) add(key string, e *entry) {
+	const bytesPerEntry = 128
 	c.entries.add(key, e)
-	c.grow(len(e.row))
+	c.newRows++
+	c.grow(bytesPerEntry + len(e.row))
 }
 
 func (c *cached) grow(bytes int) {
-	c.bytes += bytes
+	c.newBytes += bytes
 	if c.isFull() {
 		*c.buffer.wantsDrain = true
 	}
 }
 
-func (c *cached) isFull() bool {
-	const bytesPerEntry = 128
-	n := len(c.entries.byKey)
-	return n >= c.buffer.maxRows || c.bytes+n*bytesPerEntry >= maxBufferBytes
-}
+func (c *cached) isFull() bool { return c.newRows >= c.buffer.maxRows || c.newBytes >= maxBufferBytes }
 
+// drainIfFull keeps the cache if handlers list large groups, up to a limit. Otherwise each
+// listing would fill it, and the next would read the same group all over again.
 func (c *cached) drainIfFull(sink data.Sink) error {
 	if !c.isFull() {
 		return nil
 	}
-	return c.drain(sink)
+	const largeGroup, maxKeptBytes = 64 << 10, 64 << 20
+	kept := c.keptBytes + c.newBytes
+	if c.largestGroup < largeGroup || kept > max(maxKeptBytes, 4*c.largestGroup) {
+		return c.drain(sink)
+	}
+	c.keptBytes = kept
+	c.newRows = 0
+	c.newBytes = 0
+	return c.send(sink)
 }
 
-// drain also empties the cache, since the next transaction may find other rows stored.
+// drain also empties the cache, since the next statement may change the stored rows.
 func (c *cached) drain(sink data.Sink) error {
-	var pending changes
-	for key, e := range c.entries.byKey {
-		pending.add(key, e)
-	}
+	err := c.send(sink)
 	*c = cached{buffer: c.buffer, ground: c.ground}
+	return err
+}
+
+func (c *cached) send(sink data.Sink) error {
+	var pending changes
+	for key := range c.entries.byKey {
+		pending.take(&c.entries, key)
+	}
 	return pending.send(&c.buffer, sink)
 }

@@ -1,6 +1,11 @@
 package fold
 
-import "github.com/refold/refold/internal/data"
+import (
+	"maps"
+	"slices"
+
+	"github.com/refold/refold/internal/data"
+)
 
 // carried is a State that holds its whole table in memory. Its rows wait for the end of
 // the pass, so that each is written once.
@@ -9,6 +14,10 @@ type carried struct {
 	reportRemovals bool
 	entries        entries
 	removals       data.Batch // keys that were deleted before the sink had them
+	// An online rebuild drains more than once. After the first time, these are the keys
+	// written since, so that a drain costs nothing for the rest.
+	drained bool
+	written []string
 }
 
 func (c *carried) Get(key []byte) (string, error) {
@@ -25,8 +34,15 @@ func (c *carried) Put(row []byte, keyLen int) {
 		e = &entry{}
 		c.entries.add(kept[:keyLen], e)
 	}
-	e.row = kept
+	c.set(kept[:keyLen], e, kept)
+}
+
+func (c *carried) set(key string, e *entry, row string) {
+	c.entries.setRow(key, e, row)
 	e.origin = c.buffer.record.Origin()
+	if c.drained {
+		c.written = append(c.written, key)
+	}
 }
 
 func (c *carried) Delete(key []byte) {
@@ -34,14 +50,12 @@ func (c *carried) Delete(key []byte) {
 	if e == nil {
 		return
 	}
+	kept := string(key)
+	c.set(kept, e, "")
 	if e.stored != "" {
-		// An online rebuild has drained the row already, so the entry stays until its
-		// removal has been drained too.
-		e.row = ""
-		e.origin = c.buffer.record.Origin()
-		return
+		return // The sink has the row, so the entry stays until its removal has been drained.
 	}
-	c.entries.remove(string(key))
+	delete(c.entries.byKey, kept)
 	if c.reportRemovals {
 		c.removals.Add(key, len(key), c.buffer.record.Origin())
 		if c.buffer.isFull(&c.removals) {
@@ -64,12 +78,14 @@ func (c *carried) drain(sink data.Sink) error {
 		return err
 	}
 	var pending changes
-	for key, e := range c.entries.byKey {
-		pending.add(key, e)
-		e.stored = e.row
-		if e.row == "" {
-			c.entries.remove(key)
-		}
+	keys := maps.Keys(c.entries.byKey)
+	if c.drained {
+		keys = slices.Values(c.written)
 	}
+	for key := range keys {
+		pending.take(&c.entries, key)
+	}
+	c.drained = true
+	c.written = nil
 	return pending.send(&c.buffer, sink)
 }

@@ -20,7 +20,8 @@ const unknown = "\xff"
 // entries holds the entries of a State by key. The zero value is empty.
 type entries struct {
 	byKey map[string]*entry
-	// groups indexes them by their first n key columns, for each n that has been listed.
+	// groups indexes those that have a row by their first n key columns, for each n that
+	// has been listed. So a listing never walks over deleted rows.
 	groups map[int]map[string]map[string]*entry
 }
 
@@ -29,6 +30,22 @@ func (es *entries) add(key string, e *entry) {
 		es.byKey = map[string]*entry{}
 	}
 	es.byKey[key] = e
+	if e.row != "" {
+		es.join(key, e)
+	}
+}
+
+// setRow gives a key's entry another row, or none.
+func (es *entries) setRow(key string, e *entry, row string) {
+	if e.row == "" && row != "" {
+		es.join(key, e)
+	} else if e.row != "" && row == "" {
+		es.leave(key)
+	}
+	e.row = row
+}
+
+func (es *entries) join(key string, e *entry) {
 	for n := range es.groups {
 		es.addToGroup(n, key, e)
 	}
@@ -42,8 +59,7 @@ func (es *entries) addToGroup(n int, key string, e *entry) {
 	es.groups[n][prefix][key] = e
 }
 
-func (es *entries) remove(key string) {
-	delete(es.byKey, key)
+func (es *entries) leave(key string) {
 	for n, groups := range es.groups {
 		prefix := data.Leading(key, n)
 		delete(groups[prefix], key)
@@ -61,9 +77,7 @@ func (es *entries) list(prefix string, n int) []string {
 	members := es.groups[n][prefix]
 	rows := make([]string, 0, len(members))
 	for _, e := range members {
-		if e.row != "" {
-			rows = append(rows, e.row)
-		}
+		rows = append(rows, e.row)
 	}
 	slices.Sort(rows)
 	return rows
@@ -76,14 +90,21 @@ func (es *entries) index(n int) {
 	}
 	es.groups[n] = map[string]map[string]*entry{}
 	for key, e := range es.byKey {
-		es.addToGroup(n, key, e)
+		if e.row != "" {
+			es.addToGroup(n, key, e)
+		}
 	}
 }
 
 // changes sorts the entries that differ from the sink's by what the sink must do.
 type changes struct{ removed, changed, added data.Batch }
 
-func (c *changes) add(key string, e *entry) {
+// take notes what the sink must do for a key, and counts that as done.
+func (c *changes) take(from *entries, key string) {
+	e := from.byKey[key]
+	if e == nil {
+		return
+	}
 	switch {
 	case e.row == e.stored:
 	case e.row == "":
@@ -92,6 +113,10 @@ func (c *changes) add(key string, e *entry) {
 		c.added.Add([]byte(e.row), len(key), e.origin)
 	default:
 		c.changed.Add([]byte(e.row), len(key), e.origin)
+	}
+	e.stored = e.row
+	if e.row == "" {
+		delete(from.byKey, key)
 	}
 }
 

@@ -2,7 +2,6 @@ package fold
 
 import (
 	"errors"
-	"math"
 	"slices"
 
 	"github.com/refold/refold/internal/data"
@@ -19,17 +18,14 @@ type Config struct {
 	BufferRows int
 }
 
-// Share is a projection in a pass, with the records that it is given: those after one
-// seq and through another.
+// Share is a projection in a pass, which is given the records after a seq.
 type Share struct {
-	Projection     *Projection
-	After, Through int64
+	Projection *Projection
+	After      int64
 }
 
 // Whole gives a projection every record of a pass.
-func Whole(p *Projection) Share {
-	return Share{Projection: p, After: history.Start, Through: math.MaxInt64}
-}
+func Whole(p *Projection) Share { return Share{Projection: p, After: history.Start} }
 
 // Pass is some projections at work. It belongs to one goroutine.
 type Pass struct {
@@ -121,7 +117,7 @@ func (p *Pass) Apply(sink data.Sink) error {
 	handlers := p.handlers[p.record.Kind]
 	for i := range handlers {
 		h := &handlers[i]
-		if seq <= h.share.After || seq > h.share.Through {
+		if seq <= h.share.After {
 			continue
 		}
 		if err := h.handle(); err != nil {
@@ -149,6 +145,22 @@ func (p *Pass) Drain(sink data.Sink) error {
 		}
 	}
 	return nil
+}
+
+// DrainTables is Drain for some of the pass's tables.
+func (p *Pass) DrainTables(sink data.Sink, tables []*table.Table) error {
+	for _, t := range tables {
+		if err := p.overlayOf[t].drain(sink); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// IsInsertOnly reports whether handlers only add to one of the pass's tables.
+func (p *Pass) IsInsertOnly(t *table.Table) bool {
+	_, insertOnly := p.overlayOf[t].(*Inserts)
+	return insertOnly
 }
 
 // ReadError is how a handler reports that an overlay could not read the database. The

@@ -14,9 +14,10 @@ type Replay struct {
 	pass *Pass
 	span history.Span // its After moves on with each run
 
-	records  int64
-	total    int64
-	progress func(done, total int64)
+	records        int64
+	total          int64
+	countedThrough int64 // the seq at which total was counted
+	progress       func(done, total int64)
 }
 
 // NewReplay reads only the kinds and the capabilities that the pass's handlers need.
@@ -45,6 +46,7 @@ func (r *Replay) ReportProgress(from history.Reader, head int64, progress func(d
 	span.Through = head
 	total, err := from.Count(span)
 	r.total = total
+	r.countedThrough = head
 	r.progress = progress
 	return err
 }
@@ -55,38 +57,45 @@ func (r *Replay) Position() int64 { return r.span.After }
 // Records returns how many records have been read.
 func (r *Replay) Records() int64 { return r.records }
 
+// Limit ends a run before the head. The zero Limit does not.
+type Limit struct {
+	Records int
+	// Enough, if set, is asked after each record.
+	Enough func() bool
+}
+
 var errEnough = errors.New("the run has had its share of records")
 
-// Run folds the records that follow those already read: up to head, or only limit of
-// them if that is not zero. It reports whether it reached head.
-func (r *Replay) Run(ctx context.Context, from history.Reader, head, limit int64, sink data.Sink) (reached bool, err error) {
+// Run folds the records that follow those already read, up to head or the limit. It
+// reports whether it reached head.
+func (r *Replay) Run(ctx context.Context, from history.Reader, head int64, limit Limit, sink data.Sink) (reached bool, err error) {
 	span := r.span
 	span.Through = head
-	stopAt := r.records + limit
+	span.Limit = limit.Records
 	record := r.pass.record
-	err = from.Scan(span, record, func() error {
+	through, err := from.Scan(span, record, func() error {
 		if err := r.pass.Apply(sink); err != nil {
 			return err
 		}
 		r.records++
-		if r.records == stopAt && record.Header.Seq < head {
-			return errEnough
-		}
 		if r.records%1024 == 0 {
-			r.report()
+			r.report(r.records)
+		}
+		if limit.Enough != nil && limit.Enough() {
+			return errEnough
 		}
 		return ctx.Err()
 	})
 	if errors.Is(err, errEnough) {
-		r.span.After = record.Header.Seq
-		return false, nil
-	}
-	if err != nil {
+		through = record.Header.Seq
+	} else if err != nil {
 		return false, err
 	}
-	r.span.After = head
-	r.report()
-	return true, nil
+	r.span.After = through
+	if through >= r.countedThrough {
+		r.report(r.total)
+	}
+	return through == head, nil
 }
 
 // Drain sends the sink all that the pass still holds for it.
@@ -94,14 +103,14 @@ func (r *Replay) Drain(sink data.Sink) error { return r.pass.Drain(sink) }
 
 // Finish runs to head, and drains.
 func (r *Replay) Finish(ctx context.Context, from history.Reader, head int64, sink data.Sink) error {
-	if _, err := r.Run(ctx, from, head, 0, sink); err != nil {
+	if _, err := r.Run(ctx, from, head, Limit{}, sink); err != nil {
 		return err
 	}
 	return r.Drain(sink)
 }
 
-func (r *Replay) report() {
+func (r *Replay) report(done int64) {
 	if r.total > 0 {
-		r.progress(min(r.records, r.total), r.total)
+		r.progress(min(done, r.total), r.total)
 	}
 }

@@ -73,12 +73,8 @@ func (h *Adopted) Check(tables map[string]*backend.Table) error {
 	if tables[declared.Name] == nil {
 		return fmt.Errorf("%w: the database has no table %s; check the path and Log.Table", backend.ErrNotFound, declared.Name)
 	}
-	header := location{table: declared.Name, position: declared.Position, columns: []data.Column{{Name: declared.Kind}}}
-	if declared.Time != "" {
-		header.columns = append(header.columns, data.Column{Name: declared.Time})
-	}
 	var problems []string
-	for _, at := range append([]location{header}, h.layout.locations...) {
+	for _, at := range h.allLocations() {
 		for _, problem := range at.mismatches(tables[at.table]) {
 			if !slices.Contains(problems, problem) {
 				problems = append(problems, problem)
@@ -91,7 +87,20 @@ func (h *Adopted) Check(tables map[string]*backend.Table) error {
 	return nil
 }
 
+// allLocations lists the header's columns, and then each capability's.
+func (h *Adopted) allLocations() []location {
+	declared := h.layout.Header
+	header := location{table: declared.Name, position: declared.Position, columns: []data.Column{{Name: declared.Kind}}}
+	if declared.Time != "" {
+		header.columns = append(header.columns, data.Column{Name: declared.Time})
+	}
+	return append([]location{header}, h.layout.locations...)
+}
+
 func (at location) mismatches(table *backend.Table) []string {
+	if table != nil && table.IsView {
+		return []string{at.table + " is a view, and only a table can be adopted"}
+	}
 	if table == nil || !table.IsTable {
 		return []string{"there is no table " + at.table}
 	}
@@ -128,8 +137,12 @@ func (h *Adopted) fingerprint(r Reader, inputs []*Capability, seq int64) (string
 	if row == nil {
 		return "", err
 	}
+	return digestRow(row), nil
+}
+
+func digestRow(row []data.Value) string {
 	sum := sha256.Sum256(data.PackAll(nil, row))
-	return hex.EncodeToString(sum[:12]), nil
+	return hex.EncodeToString(sum[:12])
 }
 
 func (h *Adopted) selectColumn(table *backend.Table, alias, name string) string {

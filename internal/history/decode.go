@@ -2,13 +2,13 @@ package history
 
 import (
 	"errors"
-	"fmt"
 
 	"github.com/refold/refold/internal/data"
 )
 
 var (
 	errMissingRow       = errors.New("its kind requires a row here, and there is none")
+	errNoPayload        = errors.New("it is NULL, and its kind requires a payload; if records may lack one, list it in the kind as Optional")
 	errRepeatedPosition = errors.New("the log, or one of its side tables, has two rows at this position")
 )
 
@@ -40,7 +40,7 @@ func (s *statement) decodeHeader(row []data.Value, into *Current) (*placedKind, 
 	kind := s.layout.kinds[header.Kind]
 	switch {
 	case row[seqColumn].Class != data.ClassInt:
-		return nil, s.layout.blameHeader(header, columns.Position, fmt.Errorf("found %s where a position belongs", row[seqColumn].Describe()))
+		return nil, s.layout.refusePosition(row[seqColumn])
 	case header.Seq == into.Header.Seq:
 		return nil, s.layout.blameHeader(header, columns.Position, errRepeatedPosition)
 	case kind == nil:
@@ -69,6 +69,9 @@ func (s *statement) decodeCapabilities(row []data.Value, kind *placedKind, into 
 		if !selected.presentIn(row) {
 			if use.Optional {
 				continue
+			}
+			if use.Capability.Source == Payload {
+				return s.layout.blameCapability(into.Header, slot, errNoPayload)
 			}
 			return s.layout.blameCapability(into.Header, slot, errMissingRow)
 		}

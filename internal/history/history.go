@@ -22,6 +22,13 @@ type History interface {
 	// history's writers get a turn. It is longer than one of them sleeps while it waits.
 	WriterPause() time.Duration
 
+	// SelectHead renders a select list from which ReadHead reads the latest record. seen is
+	// the latest that this process has seen.
+	SelectHead(stored *Stored, seen Mark, args *backend.Args) string
+	ReadHead(row []data.Value, seen Mark) (Mark, error)
+
+	likeness(r Reader, seq int64) (Likeness, error)
+	warnings(r Reader, handled []*Kind, inputs []*Capability) ([]string, error)
 	// fingerprint tells the record at seq from any other that could take its place.
 	fingerprint(r Reader, inputs []*Capability, seq int64) (string, error)
 	// copyTo copies the records up to a seq into an empty database.
@@ -42,6 +49,7 @@ type Stored struct {
 	Tables map[string]*backend.Table
 	// Catalogued has every table of an own history, also those that this build lacks.
 	Catalogued []*data.Shape
-	OtherKinds []string // catalogued, but not declared here
-	Skipped    []int64
+	OtherKinds []string           // catalogued, but not declared here
+	Skipped    []int64            // in order
+	Likenesses map[int64]Likeness // of skipped records
 }

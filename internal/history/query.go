@@ -52,9 +52,15 @@ func (r Reader) Select(q Query, yield func(record Record, bytes int) bool) error
 	if err := s.keepQuery(q); err != nil {
 		return err
 	}
+	rows := backend.Limited(r.DB, s.sql(), s.args, q.Limit)
+	if len(r.Stored.Skipped) > 0 {
+		rows = r.withoutSkipped(r.DB.Stream(s.sql(), s.args...)) // The database would count them toward a limit.
+	}
 	current := s.layout.NewCurrent()
-	err := s.decodeAll(backend.Limited(r.DB, s.sql(), s.args, q.Limit), current, func(row []data.Value) error {
-		if !yield(s.layout.take(current), data.TextBytes(row)) {
+	yielded := 0
+	err := s.decodeAll(rows, current, func(row []data.Value) error {
+		yielded++
+		if !yield(s.layout.take(current), data.TextBytes(row)) || yielded == q.Limit {
 			return errEnough
 		}
 		return nil

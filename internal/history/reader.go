@@ -28,22 +28,45 @@ type Span struct {
 	// ReadAhead steps the cursor on a goroutine of its own. That pays unless the
 	// visitor needs the same connection.
 	ReadAhead bool
+	// Limit, unless zero, is the most records to examine.
+	Limit int
 }
 
-// Scan decodes each record of a span into current, and calls visit after each.
-func (r Reader) Scan(span Span, current *Current, visit func() error) error {
+// Scan decodes each record of a span into current, and calls visit after each. It returns
+// the last seq that it examined, which is the span's Through unless the limit stopped it.
+func (r Reader) Scan(span Span, current *Current, visit func() error) (through int64, err error) {
 	s := r.newStatement()
 	s.selectCapabilities(span.Capabilities)
 	s.keepSeqs(span.After, span.Through)
 	s.keepKinds(span.Kinds)
+	through = span.Through
 	rows := r.DB.Stream(s.sql(), s.args...)
+	if span.Limit > 0 {
+		rows = noteNthSeq(backend.Limited(r.DB, s.sql(), s.args, span.Limit), span.Limit, &through)
+	}
 	if span.ReadAhead {
 		rows = pipeline.ReadAhead(rows)
 	}
-	return s.decodeAll(rows, current, func([]data.Value) error { return visit() })
+	err = s.decodeAll(r.withoutSkipped(rows), current, func([]data.Value) error { return visit() })
+	return through, err
 }
 
-// Count returns how many records a span holds.
+// noteNthSeq sets seq to that of row n, if there are as many.
+func noteNthSeq(rows data.Rows, n int, seq *int64) data.Rows {
+	return func(yield func([]data.Value, error) bool) {
+		for row, err := range rows {
+			n--
+			if n == 0 && err == nil {
+				*seq = row[seqColumn].Int
+			}
+			if !yield(row, err) {
+				return
+			}
+		}
+	}
+}
+
+// Count returns how many records a span holds, with the skipped ones.
 func (r Reader) Count(span Span) (int64, error) {
 	s := r.newStatement()
 	s.keepSeqs(span.After, span.Through)
@@ -51,25 +74,37 @@ func (r Reader) Count(span Span) (int64, error) {
 	return backend.Integer(r.DB.Stream("SELECT count(*)"+s.from(), s.args...))
 }
 
-// HeadQuery renders the SELECT of the latest seq, which is NULL in an empty history.
-func (l *Layout) HeadQuery() string {
-	return "SELECT max(h." + backend.Quote(l.Header.Position) + ") FROM " + backend.Quote(l.Header.Name) + " h"
+// HasAnyRow reports whether there is a record at seq, skipped or not, or a stray row.
+func (r Reader) HasAnyRow(seq int64) (bool, error) {
+	positions := maps.Clone(r.History.Layout().Sources)
+	for _, shape := range r.Stored.Catalogued {
+		positions[shape.Name] = "seq"
+	}
+	for table, position := range positions {
+		if r.Stored.Tables[table] == nil {
+			continue
+		}
+		if found, err := r.hasRow(table, position, data.Int(seq)); found || err != nil {
+			return found, err
+		}
+	}
+	return false, nil
 }
 
-// Has reports whether there is a record at seq, skipped or not.
-func (r Reader) Has(seq int64) (bool, error) {
-	return r.hasHeaderWith(r.History.Layout().Header.Position, data.Int(seq))
-}
-
-// HasKind reports whether there is a record of a kind.
+// HasKind reports whether an own history has a record of a kind.
 func (r Reader) HasKind(kind string) (bool, error) {
-	return r.hasHeaderWith(r.History.Layout().Header.Kind, data.Text(kind))
+	return r.hasRow(r.History.Layout().Header.Name, "kind", data.Text(kind))
 }
 
-func (r Reader) hasHeaderWith(column string, value data.Value) (bool, error) {
-	header := backend.Quote(r.History.Layout().Header.Name)
-	row, err := backend.First(r.DB.Query("SELECT 1 FROM "+header+" h WHERE h."+backend.Quote(column)+" = $1 LIMIT 1", value))
+func (r Reader) hasRow(table, column string, value data.Value) (bool, error) {
+	row, err := backend.First(r.DB.Query("SELECT 1 FROM "+backend.Quote(table)+" t WHERE t."+backend.Quote(column)+" = $1 LIMIT 1", value))
 	return row != nil, err
+}
+
+// CountKind counts an own history's records of a kind.
+func (r Reader) CountKind(kind string) (int64, error) {
+	header := backend.Quote(r.History.Layout().Header.Name)
+	return backend.Integer(r.DB.Query("SELECT count(*) FROM "+header+" WHERE kind = $1", data.Text(kind)))
 }
 
 // Fingerprint tells the record at seq, as far as these capabilities go, from any other
@@ -85,11 +120,11 @@ func (r Reader) LastBy(t time.Time, through int64) (int64, error) {
 	if layout.Header.Time == "" {
 		return 0, errors.New("the log declares no time column; stop at a seq instead")
 	}
-	r.Stored = &Stored{Tables: r.Stored.Tables, Skipped: r.Stored.Skipped}
+	r.Stored = &Stored{Tables: r.Stored.Tables, Skipped: r.Stored.Skipped, Likenesses: r.Stored.Likenesses}
 	s := r.newStatement()
 	s.keepSeqs(Start, through)
 	s.keepKinds(nil)
-	for row, err := range r.DB.Stream(s.sql(), s.args...) {
+	for row, err := range r.withoutSkipped(r.DB.Stream(s.sql(), s.args...)) {
 		if err != nil {
 			return 0, err
 		}
@@ -116,6 +151,9 @@ type Stray struct {
 // Strays lists up to limit strays of each capability table of an own history. carriers
 // gives, for each table, the catalogued kinds that carry it.
 func (r Reader) Strays(carriers map[string][]string, limit int) ([]Stray, error) {
+	if len(carriers) == 0 {
+		return nil, nil
+	}
 	header := backend.Quote(r.History.Layout().Header.Name)
 	var strays []Stray
 	for _, table := range slices.Sorted(maps.Keys(carriers)) {
@@ -128,7 +166,8 @@ func (r Reader) Strays(carriers map[string][]string, limit int) ([]Stray, error)
 			if err != nil {
 				return nil, err
 			}
-			if len(strays) < most && !slices.Contains(r.Stored.Skipped, row[0].Int) {
+			_, skipped := slices.BinarySearch(r.Stored.Skipped, row[0].Int)
+			if len(strays) < most && !skipped {
 				strays = append(strays, Stray{Table: table, Seq: row[0].Int, Kind: row[1].Text})
 			}
 		}

@@ -125,21 +125,13 @@ func (s *statement) selectPayload(table *backend.Table, name string) selection {
 
 func (s *statement) keep(conditions ...string) { s.conditions = append(s.conditions, conditions...) }
 
-// keepSeqs keeps the records after one seq and through another, less the skipped ones.
+// keepSeqs keeps the records after one seq and through another.
 func (s *statement) keepSeqs(after, through int64) {
 	seq := s.orderingSeq()
 	if after != Start {
 		s.keep(seq + " > " + s.args.Add(data.Int(after)))
 	}
 	s.keep(seq + " <= " + s.args.Add(data.Int(through)))
-	if len(s.stored.Skipped) == 0 {
-		return
-	}
-	var skipped []string
-	for _, n := range s.stored.Skipped {
-		skipped = append(skipped, strconv.FormatInt(n, 10))
-	}
-	s.keep(seq + " NOT IN (" + strings.Join(skipped, ", ") + ")")
 }
 
 // keepKinds keeps the wanted kinds, or all declared ones if wanted is nil.

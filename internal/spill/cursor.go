@@ -30,9 +30,14 @@ type Cursor struct {
 	valid bool
 }
 
+// run is one sorted run. It holds only the key of its next entry, so that the memory of
+// a merge does not grow with the width of the rows.
 type run struct {
-	Entry
-	in *bufio.Reader
+	in      *bufio.Reader
+	key     []byte
+	rest    int // the bytes of the row that follow the key, and are not read yet
+	origin  data.Origin
+	removed bool
 }
 
 // Read returns a cursor on the first key.
@@ -46,7 +51,7 @@ func (f *File) Read(ctx context.Context) (*Cursor, error) {
 	for i, start := range f.runs {
 		size := min(max(1<<10, (2<<20)/len(f.runs)), 32<<10) // The runs share 2 MiB.
 		r := &run{in: bufio.NewReaderSize(io.NewSectionReader(stored, start, ends[i+1]-start), size)}
-		if err := r.read(); err != nil {
+		if err := r.readKey(); err != nil {
 			return nil, failed(err)
 		}
 		heap.Push(&c.runs, r)
@@ -54,19 +59,30 @@ func (f *File) Read(ctx context.Context) (*Cursor, error) {
 	return c, c.Next()
 }
 
-func (r *run) read() error {
+func (r *run) readKey() error {
 	header, err := r.in.Peek(headerSize)
 	if err != nil {
 		return err
 	}
-	size := int(binary.LittleEndian.Uint32(header))
-	r.Row = slices.Grow(r.Row[:0], size)[:size]
-	r.Key = r.Row[:binary.LittleEndian.Uint16(header[4:])]
-	r.Origin.Kind = binary.LittleEndian.Uint16(header[6:])
-	r.Origin.Seq = int64(binary.LittleEndian.Uint64(header[8:]))
-	r.Removed = data.Op(header[16]) == data.Delete
+	keyLen := int(binary.LittleEndian.Uint16(header[4:]))
+	r.rest = int(binary.LittleEndian.Uint32(header)) - keyLen
+	r.origin.Kind = binary.LittleEndian.Uint16(header[6:])
+	r.origin.Seq = int64(binary.LittleEndian.Uint64(header[8:]))
+	r.removed = data.Op(header[16]) == data.Delete
 	_, _ = r.in.Discard(headerSize)
-	_, err = io.ReadFull(r.in, r.Row)
+	r.key = slices.Grow(r.key[:0], keyLen)[:keyLen]
+	_, err = io.ReadFull(r.in, r.key)
+	return err
+}
+
+// readInto makes the run's next entry the cursor's.
+func (r *run) readInto(e *Entry) error {
+	size := len(r.key) + r.rest
+	e.Row = append(slices.Grow(e.Row[:0], size), r.key...)[:size]
+	e.Key = e.Row[:len(r.key)]
+	e.Origin = r.origin
+	e.Removed = r.removed
+	_, err := io.ReadFull(r.in, e.Row[len(r.key):])
 	return err
 }
 
@@ -76,17 +92,20 @@ func (c *Cursor) Valid() bool { return c.valid }
 // Next moves to the next key. Two rows with one key are a *data.DuplicateError.
 func (c *Cursor) Next() error {
 	c.valid = false
-	for len(c.runs) > 0 && (!c.valid || bytes.Equal(c.runs[0].Key, c.Key)) {
+	for len(c.runs) > 0 && (!c.valid || bytes.Equal(c.runs[0].key, c.Key)) {
 		r := c.runs[0]
-		if c.valid && !c.Removed && !r.Removed {
-			return &data.DuplicateError{Table: c.table, Key: string(c.Key), Origin: r.Origin}
+		if c.valid && !c.Removed && !r.removed {
+			return &data.DuplicateError{Table: c.table, Key: string(c.Key), Origin: r.origin}
 		}
-		// A row is a table's final state, so it outranks any removal.
+		// A row is a table's final state, so it outranks any removal. A removal is only
+		// a key, so passing over one leaves nothing unread.
 		if !c.valid || c.Removed {
-			c.Entry, r.Entry = r.Entry, c.Entry // The run reuses the cursor's old buffer.
+			if err := r.readInto(&c.Entry); err != nil {
+				return failed(err)
+			}
 			c.valid = true
 		}
-		switch err := r.read(); {
+		switch err := r.readKey(); {
 		case errors.Is(err, io.EOF):
 			heap.Pop(&c.runs)
 		case err != nil:
@@ -102,8 +121,8 @@ func (c *Cursor) Next() error {
 type runs []*run
 
 func (h runs) Less(i, j int) bool {
-	order := bytes.Compare(h[i].Key, h[j].Key)
-	return order < 0 || order == 0 && h[i].Origin.Seq < h[j].Origin.Seq
+	order := bytes.Compare(h[i].key, h[j].key)
+	return order < 0 || order == 0 && h[i].origin.Seq < h[j].origin.Seq
 }
 
 func (h runs) Len() int      { return len(h) }

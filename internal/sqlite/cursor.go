@@ -7,7 +7,9 @@ import (
 	"database/sql/driver"
 	"errors"
 	"io"
+	"regexp"
 	"slices"
+	"strconv"
 
 	"github.com/mattn/go-sqlite3"
 
@@ -62,7 +64,7 @@ type cursor struct {
 }
 
 func (c *cursor) open(ctx context.Context, conn *sqlite3.SQLiteConn, sql string, args []data.Value) error {
-	rows, err := conn.QueryContext(ctx, sql, bind(args))
+	rows, err := conn.QueryContext(ctx, withPlainParameters(sql, len(args)), bind(args))
 	if err != nil {
 		return err
 	}
@@ -76,6 +78,19 @@ func (c *cursor) open(ctx context.Context, conn *sqlite3.SQLiteConn, sql string,
 // fetch adds rows to the page. At the end of the result it returns io.EOF. Any error
 // closes the cursor.
 func (c *cursor) fetch(conn *sqlite3.SQLiteConn) error {
+	err := c.fill(conn)
+	if c.tx.unlocked == nil {
+		return err
+	}
+	if changed := c.tx.unlocked.checkUnchanged(); changed != nil {
+		c.page = nil
+		_ = c.close(conn)
+		return changed
+	}
+	return err
+}
+
+func (c *cursor) fill(conn *sqlite3.SQLiteConn) error {
 	const maxRows, maxBytes = 64, 64 << 10
 	for n, size := 0, 0; n < maxRows && size < maxBytes; n++ {
 		if err := c.rows.Next(c.raw); err != nil {
@@ -105,4 +120,25 @@ func (t *tx) closeCursors() {
 		}
 		return nil
 	})
+}
+
+var numberedParameter = regexp.MustCompile(`\$\d+`)
+
+// withPlainParameters writes many parameters as question marks, if each is used once and in
+// order. SQLite looks up each numbered one among all those before it.
+func withPlainParameters(sql string, n int) string {
+	const many = 64
+	if n < many {
+		return sql
+	}
+	next, inOrder := 1, true
+	plain := numberedParameter.ReplaceAllStringFunc(sql, func(parameter string) string {
+		inOrder = inOrder && parameter[1:] == strconv.Itoa(next)
+		next++
+		return "?"
+	})
+	if !inOrder || next != n+1 {
+		return sql
+	}
+	return plain
 }

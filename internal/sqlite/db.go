@@ -5,12 +5,11 @@ package sqlite
 import (
 	"context"
 	"errors"
-	"fmt"
 	"math/rand/v2"
+	"sync/atomic"
 	"time"
 
 	"github.com/jmoiron/sqlx"
-	"github.com/mattn/go-sqlite3"
 
 	"github.com/refold/refold/internal/backend"
 )
@@ -18,13 +17,17 @@ import (
 // database is a SQLite file, with one connection that writes and a pool that reads.
 type database struct {
 	config  backend.Config
-	path    string
+	path    string // with no links in it
+	files   files
 	readers *sqlx.DB
-	writer  *sqlx.DB // nil if read-only
+	writer  *sqlx.DB // nil unless this user may write
+	guest   *guest   // nil unless this user must make no files
+	closed  atomic.Bool
 
-	// writerTurn is held while the writer is in use. It also guards statements.
-	writerTurn chan struct{}
+	// writerTurn is held while the writer is in use. It also guards the fields below it.
+	writerTurn backend.Turns
 	statements map[form]string
+	walKeptAt  int64 // the WAL's size when readers last kept it from being truncated
 }
 
 func (db *database) Info() backend.Info {
@@ -40,7 +43,7 @@ func (db *database) retry(ctx context.Context, op func() error) error {
 func (db *database) retrySince(ctx context.Context, start time.Time, op func() error) error {
 	for {
 		err := op()
-		if !is(err, sqlite3.ErrBusy) && !is(err, sqlite3.ErrProtocol) {
+		if !isBusy(err) {
 			return translate(err)
 		}
 		waited := time.Since(start)
@@ -55,23 +58,6 @@ func (db *database) retrySince(ctx context.Context, start time.Time, op func() e
 	}
 }
 
-// waitForWriter queues behind this store's other writers.
-func (db *database) waitForWriter(ctx context.Context) error {
-	select {
-	case db.writerTurn <- struct{}{}:
-		return nil
-	default:
-	}
-	select {
-	case db.writerTurn <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(db.config.Timeout):
-		return fmt.Errorf("%w (this Store has the lock: inside Write, use its Tx)", backend.Locked(db.config.Timeout))
-	}
-}
-
 // withWriter lends the writing connection, outside any transaction.
 func (db *database) withWriter(ctx context.Context, use func(*tx) error) error {
 	t, err := db.connect(ctx, backend.Write, time.Now())
@@ -82,36 +68,15 @@ func (db *database) withWriter(ctx context.Context, use func(*tx) error) error {
 	return use(t)
 }
 
-// Prepare switches the file to WAL mode.
-func (db *database) Prepare(ctx context.Context) error {
-	return db.withWriter(ctx, func(t *tx) error {
-		return db.retry(ctx, func() error { return t.script("PRAGMA journal_mode = WAL") })
-	})
-}
-
-// Shrink truncates the WAL, waiting a moment for readers that hold it.
-func (db *database) Shrink(ctx context.Context) (kept bool) {
-	for range 10 {
-		var busy int64
-		err := db.withWriter(ctx, func(t *tx) (err error) {
-			busy, err = backend.Integer(t.Query("PRAGMA wal_checkpoint(TRUNCATE)"))
-			return err
-		})
-		if err == nil && busy == 0 {
-			return false
-		}
-		if err != nil || backend.Sleep(ctx, 5*time.Millisecond) != nil {
-			break
-		}
-	}
-	return true
-}
-
 // Close closes the writer last, so that it checkpoints and removes the WAL.
 func (db *database) Close() error {
+	db.closed.Store(true)
 	err := db.readers.Close()
 	if db.writer != nil {
 		err = errors.Join(err, db.writer.Close())
+	}
+	if db.guest != nil {
+		_ = db.guest.file.Close()
 	}
 	return err
 }

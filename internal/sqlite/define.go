@@ -62,8 +62,18 @@ func (t *tx) AddColumn(table string, c data.Column) error {
 	return t.script("ALTER TABLE " + backend.Quote(table) + " ADD COLUMN " + backend.ColumnDefinition(c, typeName(c.Type)))
 }
 
+func (t *tx) DropIndex(name string) error { return t.script("DROP INDEX " + backend.Quote(name)) }
+
+// ForgetStatistics also changes the schema, which has every connection read them again.
+func (t *tx) ForgetStatistics(table string) error {
+	if err := t.Exec("DELETE FROM sqlite_stat1 WHERE tbl = $1", data.Text(table)); err != nil {
+		return err
+	}
+	return t.script("ANALYZE sqlite_schema; CREATE VIEW refold_reload AS SELECT 1; DROP VIEW refold_reload")
+}
+
 func (t *tx) Drop(table string) error {
-	if strings.HasPrefix(table, backend.OwnPrefix) {
+	if backend.ScratchName.MatchString(table) {
 		if err := t.stopTracking(table); err != nil {
 			return err
 		}
@@ -78,7 +88,7 @@ func guardName(table, operation string) string { return backend.ObjectName(table
 func (t *tx) Seal(shape *data.Shape) error {
 	table := backend.Quote(shape.Name)
 	guard := func(operation, when string) string {
-		return fmt.Sprintf("CREATE TRIGGER %s BEFORE %s ON %s%s BEGIN SELECT RAISE(ABORT, 'history is append-only'); END;",
+		return fmt.Sprintf("CREATE TRIGGER IF NOT EXISTS %s BEFORE %s ON %s%s BEGIN SELECT RAISE(ABORT, 'history is append-only'); END;",
 			guardName(shape.Name, operation), strings.ToUpper(operation), table, when)
 	}
 	seqIsTaken := " WHEN EXISTS (SELECT 1 FROM " + table + " WHERE seq = NEW.seq)"

@@ -23,6 +23,15 @@ func is(err error, code sqlite3.ErrNo) bool {
 	return ok && e.Code == code
 }
 
+// isBusy reports an error that passes. The last two meet a guest while the owner is
+// setting up the -shm file.
+func isBusy(err error) bool {
+	e, ok := errors.AsType[sqlite3.Error](err)
+	cannotInitialise := sqlite3.ErrReadonly.Extend(5)
+	return ok && (e.Code == sqlite3.ErrBusy || e.Code == sqlite3.ErrProtocol ||
+		e.ExtendedCode == sqlite3.ErrReadonlyRecovery || e.ExtendedCode == cannotInitialise)
+}
+
 func isDuplicateKey(err error) bool {
 	e, ok := errors.AsType[sqlite3.Error](err)
 	return ok && (e.ExtendedCode == sqlite3.ErrConstraintPrimaryKey || e.ExtendedCode == sqlite3.ErrConstraintRowID)
@@ -43,6 +52,8 @@ func translate(err error) error {
 		return fmt.Errorf("%w; if it is a projection's, list that in Schema.Projections", err)
 	case is(err, sqlite3.ErrFull):
 		return fmt.Errorf("%w; nothing was changed, so make room and try again", err)
+	case is(err, sqlite3.ErrIoErr):
+		return fmt.Errorf("%w; check the disk, and any limit on its space or on the size of a file", err)
 	case is(err, sqlite3.ErrCantOpen), is(err, sqlite3.ErrReadonly):
 		return fmt.Errorf("%w; check the permissions of the file and of its folder", err)
 	}

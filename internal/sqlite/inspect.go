@@ -23,9 +23,10 @@ func (t *tx) Occupied() (bool, error) {
 const (
 	objectRows = `SELECT m.name, 'object', m.type, coalesce(m.sql, ''), 0, 0, 0
 FROM sqlite_schema m WHERE m.type <> 'trigger' AND `
-	columnRows = `SELECT m.name, 'column', c.name, c.type, c."notnull", c.hidden, c.pk
+	triggerRows = `SELECT m.tbl_name, 'trigger', m.name, '', 0, 0, 0 FROM sqlite_schema m WHERE m.type = 'trigger' AND `
+	columnRows  = `SELECT m.name, 'column', c.name, c.type, c."notnull", c.hidden, c.pk
 FROM sqlite_schema m, pragma_table_xinfo(m.name) c WHERE m.type = 'table' AND `
-	indexRows = `SELECT m.name, 'index', c.name, '', c.seqno, 0, 0
+	indexRows = `SELECT m.name, 'index', c.name, i.name, 0, 0, 0
 FROM sqlite_schema m, pragma_index_list(m.name) i, pragma_index_info(i.name) c
 WHERE m.type = 'table' AND i.origin <> 'pk' AND NOT i.partial AND `
 )
@@ -34,15 +35,17 @@ func (t *tx) Inspect(names ...string) (map[string]*backend.Table, error) {
 	if err := t.restoreAllIndexes(); err != nil {
 		return nil, err
 	}
-	asked := map[string]string{} // SQLite ignores the case of a name.
+	asked := map[string]string{statisticsTable: statisticsTable} // SQLite ignores the case of a name.
 	for _, name := range names {
 		asked[strings.ToLower(name)] = name
 	}
 	var args backend.Args
-	named := "m.name COLLATE NOCASE IN (" + args.Add(backend.Texts(names)...) + ")"
-	sql := objectRows + named + "\nUNION ALL " + columnRows + named + "\nUNION ALL " + indexRows + named
+	listed := " COLLATE NOCASE IN (" + args.Add(backend.Texts(append(slices.Clip(names), statisticsTable))...) + ")"
+	named := "m.name" + listed
+	sql := strings.Join([]string{objectRows + named, columnRows + named, indexRows + named, triggerRows + "m.tbl_name" + listed}, "\nUNION ALL ")
 
 	tables := map[string]*backend.Table{}
+	triggers := map[string]bool{}
 	for row, err := range t.Query(sql, args...) {
 		if err != nil {
 			return nil, err
@@ -55,16 +58,41 @@ func (t *tx) Inspect(names ...string) (map[string]*backend.Table, error) {
 			column := backend.Column{Name: row[2].Text, Type: row[3].Text, Nullable: row[4].Int == 0, Generated: row[5].Int > 0}
 			addColumn(tables[name], column, int(row[6].Int))
 		case "index":
-			tables[name].AddIndexColumn(row[2].Text, row[4].Int == 0)
+			tables[name].AddIndexColumn(row[3].Text, row[2].Text)
+		case "trigger":
+			triggers[row[2].Text] = true
 		}
 	}
-	return tables, nil
+	for name, table := range tables {
+		table.Sealed = triggers[guardName(name, "update")] && triggers[guardName(name, "delete")] && triggers[guardName(name, "insert")]
+	}
+	if tables[statisticsTable] == nil {
+		return tables, nil
+	}
+	delete(tables, statisticsTable)
+	// A table's statistics start with its number of rows.
+	tiny, err := backend.Strings(t.Query("SELECT tbl FROM sqlite_stat1 WHERE CAST(stat AS INTEGER) < 100"))
+	for _, name := range tiny {
+		if table := tables[asked[strings.ToLower(name)]]; table != nil {
+			table.ThoughtTiny = true
+		}
+	}
+	return tables, err
+}
+
+// statisticsTable is where ANALYZE keeps what it finds.
+const statisticsTable = "sqlite_stat1"
+
+func (t *tx) Scratch() ([]string, error) {
+	names, err := backend.Strings(t.Query("SELECT name FROM sqlite_schema WHERE type = 'table' AND name GLOB 'refold_*'"))
+	return slices.DeleteFunc(names, func(name string) bool { return !backend.ScratchName.MatchString(name) }), err
 }
 
 func describeObject(name, kind, definition string) *backend.Table {
 	return &backend.Table{
 		Name:       name,
 		IsTable:    kind == "table",
+		IsView:     kind == "view",
 		Definition: definition,
 		HasRowID:   !strings.Contains(strings.ToUpper(definition), "WITHOUT ROWID"),
 		TypeName:   typeName,

@@ -12,6 +12,9 @@ import (
 // pollEvery is how soon another process's commit is noticed.
 const pollEvery = 15 * time.Millisecond
 
+// ticksPerFileCheck is how soon a file that has been replaced is noticed.
+const ticksPerFileCheck = 16
+
 // Listen polls data_version on a connection of its own, which therefore sees every
 // commit. If it cannot tell, it wakes the watchers, who then meet the error.
 func (db *database) Listen(ctx context.Context, wake func()) {
@@ -35,7 +38,15 @@ func (db *database) poll(ctx context.Context, ticks <-chan time.Time, wake func(
 	}
 	defer t.release()
 	last := int64(-1)
-	for {
+	for tick := 0; ; tick++ {
+		if t.unlocked != nil && t.unlocked.ownerHasArrived() {
+			return // Only a connection that shares the owner's files sees its commits.
+		}
+		if tick%ticksPerFileCheck == 0 {
+			if _, err := db.files.check(); err != nil {
+				return
+			}
+		}
 		version, err := backend.Integer(t.Query("PRAGMA data_version"))
 		if err != nil {
 			return

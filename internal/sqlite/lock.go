@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"os"
 	"sync"
+
+	"github.com/refold/refold/internal/backend"
 )
 
 // lockPathsInUse holds the path of each lock that this process has, or is trying for.
@@ -16,9 +18,15 @@ var lockPathsInUse sync.Map
 
 // LockRebuild holds an exclusive lock on an empty database beside the real one.
 // The system releases it if the process dies, on every platform that SQLite runs on.
-func (db *database) LockRebuild(ctx context.Context) (func(), error) {
+func (db *database) LockRebuild(ctx context.Context) (backend.Lock, error) {
+	if db.closed.Load() {
+		return nil, backend.ErrClosed
+	}
+	if err := db.checkMayWrite(); err != nil {
+		return nil, err
+	}
 	path := db.path + "-rebuild"
-	var release func()
+	var release heldLock
 	err := db.retry(ctx, func() error {
 		if _, inUse := lockPathsInUse.LoadOrStore(path, true); inUse {
 			return errBusy
@@ -36,6 +44,13 @@ func (db *database) LockRebuild(ctx context.Context) (func(), error) {
 	})
 	return release, err
 }
+
+// heldLock releases the lock.
+type heldLock func()
+
+// Check finds nothing, since the system keeps the lock for as long as the process lives.
+func (heldLock) Check() error { return nil }
+func (l heldLock) Release()   { l() }
 
 // tryLock makes one attempt to lock the file at path.
 //

@@ -30,13 +30,13 @@ func TestTheRebuildLockHasOneHolderAndLeavesNoFile(t *testing.T) {
 		db := open(t, path)
 		group.Go(func() {
 			for range 400 {
-				release := Must(db.LockRebuild(t.Context()))
+				lock := Must(db.LockRebuild(t.Context()))
 				if holders.Add(1) > 1 {
 					overlaps.Add(1)
 				}
 				time.Sleep(100 * time.Microsecond)
 				holders.Add(-1)
-				release()
+				lock.Release()
 			}
 		})
 	}

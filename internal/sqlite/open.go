@@ -20,9 +20,10 @@ import (
 	"github.com/refold/refold/internal/backend"
 )
 
-// A second thread sorts for CREATE INDEX. A checkpoint every 4,096 pages, not 1,000,
-// falls on fewer than one append in a hundred.
-const writerPragmas = "PRAGMA threads = 1; PRAGMA wal_autocheckpoint = 4096; " + tempInMemory
+// A second thread sorts for CREATE INDEX. A checkpoint every 4,096 pages, not 1,000, falls
+// on fewer than one append in a hundred. On macOS only fullfsync reaches the disk.
+var writerPragmas = fmt.Sprintf(
+	"PRAGMA threads = 1; PRAGMA wal_autocheckpoint = 4096; PRAGMA journal_size_limit = %d; PRAGMA fullfsync = ON; %s", walLimit, tempInMemory)
 
 // A statement of many rows journals each page that it touches, which in a file nearly
 // doubles what an import writes. But DROP TABLE and CREATE INDEX need temporary room
@@ -38,13 +39,9 @@ func Open(ctx context.Context, config backend.Config) (backend.DB, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", config.Target, err)
 	}
-	db := &database{config: config, path: path, writerTurn: make(chan struct{}, 1)}
+	db := &database{config: config, path: path, writerTurn: make(backend.Turns, 1)}
 	db.readers = newPool(path, "mode=ro&_cache_size=-2048", "")
-	if config.ReadOnly {
-		err = db.openToRead(ctx)
-	} else {
-		err = db.openToWrite(ctx)
-	}
+	err = db.open(ctx)
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("%s: %w", config.Target, err), db.Close())
 	}
@@ -81,7 +78,57 @@ func resolvePath(config backend.Config) (string, error) {
 	return filepath.EvalSymlinks(path)
 }
 
-func (db *database) openToWrite(ctx context.Context) error {
+func (db *database) open(ctx context.Context) (err error) {
+	existing, _ := os.Stat(db.path)
+	switch {
+	case existing != nil && db.isGuest(existing):
+		file, err := os.Open(db.path)
+		if err != nil {
+			return fmt.Errorf("%w; check the permissions of the file", err)
+		}
+		db.guest = &guest{path: db.path, file: file}
+	case !db.config.ReadOnly:
+		if err := db.openWriter(ctx); err != nil {
+			return err
+		}
+	}
+	db.files.walPath = db.path + "-wal"
+	db.files.target, err = filepath.Abs(db.config.Target)
+	if err != nil {
+		return err
+	}
+	db.files.database, err = os.Stat(db.path)
+	if err != nil {
+		return err
+	}
+	return db.checkEncoding(ctx)
+}
+
+// isGuest reports whether files that this user made beside the database could shut its
+// owner out, or could not be made.
+func (db *database) isGuest(file os.FileInfo) bool {
+	if !mayWrite(db.path) {
+		return true
+	}
+	return db.config.ReadOnly && (!actsAsOwner(file) || !mayWrite(filepath.Dir(db.path)))
+}
+
+// checkEncoding also checks that the file can be read as a database.
+func (db *database) checkEncoding(ctx context.Context) error {
+	t, err := db.Begin(ctx, backend.Snapshot)
+	if err != nil {
+		return err
+	}
+	defer t.Rollback()
+	encoding, err := backend.First(t.Query("PRAGMA encoding"))
+	if err == nil && encoding[0].Text != "UTF-8" {
+		const advice = "in which text does not sort as refold needs; make a UTF-8 copy with the .dump command of sqlite3"
+		return backend.Incompatible("its text is %s, %s", encoding[0].Text, advice)
+	}
+	return err
+}
+
+func (db *database) openWriter(ctx context.Context) error {
 	mode, synchronous := "rw", "FULL"
 	if db.config.Create {
 		mode = "rwc"
@@ -91,29 +138,8 @@ func (db *database) openToWrite(ctx context.Context) error {
 	}
 	options := fmt.Sprintf("mode=%s&_synchronous=%s&_foreign_keys=1&_cache_size=-16384", mode, synchronous)
 	db.writer = newPool(db.path, options, writerPragmas)
-	return db.probe(ctx, db.writer)
-}
-
-func (db *database) openToRead(ctx context.Context) error {
-	err := db.probe(ctx, db.readers)
-	if !is(err, sqlite3.ErrCantOpen) && !is(err, sqlite3.ErrReadonly) {
-		return err
-	}
-	// The file is in WAL mode, in a folder where its -shm file cannot be made. Neither
-	// way of reading such a file takes locks, which suits a backup.
-	options := "mode=ro&immutable=1"
-	if _, err := os.Stat(db.path + "-wal"); err == nil {
-		options = "mode=ro&vfs=unix-none&_locking=EXCLUSIVE" // Being immutable would ignore the WAL.
-	}
-	_ = db.readers.Close()
-	db.readers = newPool(db.path, options, "")
-	return db.probe(ctx, db.readers)
-}
-
-// probe checks that the file can be read as a database.
-func (db *database) probe(ctx context.Context, pool *sqlx.DB) error {
 	return db.retry(ctx, func() error {
-		_, err := pool.ExecContext(ctx, "SELECT 1 FROM sqlite_schema LIMIT 0")
+		_, err := db.writer.ExecContext(ctx, "SELECT 1 FROM sqlite_schema LIMIT 0")
 		return err
 	})
 }

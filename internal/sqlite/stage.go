@@ -72,12 +72,46 @@ func (t *tx) StageOnline(tables []backend.Replacement) (backend.Staged, error) {
 func (s *beside) Target(i int) *data.Shape { return s.targets[i] }
 
 func (s *beside) Publish(in backend.Tx) error {
+	t := own(in)
 	for _, r := range s.tables {
-		if err := own(in).swap(r); err != nil {
+		small, err := t.isQuickToCopy(r)
+		if err != nil {
+			return err
+		}
+		publish := t.swap
+		if small {
+			publish = t.copyOver
+		}
+		if err := publish(r); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// isQuickToCopy reports whether copying a table's new rows beats renaming it. Each rename
+// reads the whole schema, so renaming many tables would take the square of their number.
+func (t *tx) isQuickToCopy(r backend.Replacement) (bool, error) {
+	if r.Existing == nil || len(r.Existing.Differences(r.Table)) > 0 || len(r.Existing.MissingIndexes(r.Table)) > 0 {
+		return false, nil
+	}
+	if _, surplus := r.Existing.WithoutSurplusIndexes(r.Table); len(surplus) > 0 {
+		return false, nil
+	}
+	large := func(table string) string {
+		return "EXISTS (SELECT 1 FROM " + backend.Quote(table) + " LIMIT 1 OFFSET 200)"
+	}
+	either, err := backend.Integer(t.Query("SELECT " + large(r.NewName) + " OR " + large(r.Table.Name)))
+	return either == 0, err
+}
+
+// copyOver empties the live table, which also clears its indexes of any damage, and copies
+// the new rows in.
+func (t *tx) copyOver(r backend.Replacement) error {
+	live, columns := backend.Quote(r.Table.Name), backend.List("", r.Table.Names())
+	return t.Patch(r.Table.Name, true, func() error {
+		return t.script(fmt.Sprintf("DELETE FROM %s; INSERT INTO %[1]s (%s) SELECT %[2]s FROM %s", live, columns, r.NewName))
+	})
 }
 
 // swap renames the live table aside, to be dropped once the lock is released, and gives

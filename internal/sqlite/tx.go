@@ -3,8 +3,11 @@
 package sqlite
 
 import (
+	"cmp"
 	"context"
 	"database/sql/driver"
+	"fmt"
+	"io/fs"
 	"time"
 
 	"github.com/jmoiron/sqlx"
@@ -22,6 +25,9 @@ type tx struct {
 	mode          backend.Mode
 	begun, ended  bool
 	schemaVersion int64
+	// These are set for a guest that reads with no locks, on a connection of its own.
+	unlocked *unlockedRead
+	ownPool  *sqlx.DB
 
 	// cursors holds the results that are being read. The connection guards it.
 	cursors []*cursor
@@ -40,23 +46,58 @@ func (t *tx) replacesTables() bool { return t.mode == backend.Bulk || t.mode == 
 
 // connect takes the connection that a transaction of this mode runs on.
 func (db *database) connect(ctx context.Context, mode backend.Mode, start time.Time) (*tx, error) {
-	pool := db.readers
+	if db.closed.Load() {
+		return nil, backend.ErrClosed
+	}
 	if mode != backend.Snapshot {
-		if err := db.waitForWriter(ctx); err != nil {
+		if err := db.checkMayWrite(); err != nil {
 			return nil, err
 		}
-		pool = db.writer
+		if err := db.writerTurn.TakeToWrite(ctx, db.config.Timeout); err != nil {
+			return nil, err
+		}
 	}
 	t := &tx{db: db, ctx: ctx, mode: mode}
-	err := db.retrySince(ctx, start, func() (err error) {
-		t.conn, err = pool.Connx(ctx)
-		return err
-	})
-	if err != nil {
+	err := db.retrySince(ctx, start, t.takeConn)
+	// The files are checked afterwards, in case that connection is a new one.
+	_, replaced := db.files.check()
+	if err := cmp.Or(replaced, err); err != nil {
 		t.release()
 		return nil, err
 	}
 	return t, nil
+}
+
+func (db *database) checkMayWrite() error {
+	if db.writer == nil {
+		return fmt.Errorf("%s: %w; check the permissions of the file and of its folder", db.config.Target, fs.ErrPermission)
+	}
+	return db.files.checkOneName()
+}
+
+func (t *tx) takeConn() (err error) {
+	pool := t.db.writer
+	if t.mode == backend.Snapshot {
+		pool, err = t.chooseReaders()
+		if err != nil {
+			return err
+		}
+	}
+	t.conn, err = pool.Connx(t.ctx)
+	return err
+}
+
+func (t *tx) chooseReaders() (_ *sqlx.DB, err error) {
+	if t.db.guest != nil && t.unlocked == nil {
+		t.unlocked, err = t.db.guest.planRead()
+	}
+	if t.unlocked == nil {
+		return t.db.readers, err
+	}
+	if t.ownPool == nil {
+		t.ownPool = newPool(t.db.path, t.unlocked.options, "")
+	}
+	return t.ownPool, nil
 }
 
 // release gives back what connect took.
@@ -64,8 +105,11 @@ func (t *tx) release() {
 	if t.conn != nil {
 		_ = t.conn.Close()
 	}
+	if t.ownPool != nil {
+		_ = t.ownPool.Close()
+	}
 	if t.mode != backend.Snapshot {
-		<-t.db.writerTurn
+		t.db.writerTurn.Return()
 	}
 }
 
@@ -108,7 +152,7 @@ func (t *tx) begin(start time.Time) error {
 // Companion helps in WAL mode, where readers and the writer do not block each other.
 func (t *tx) Companion(ctx context.Context) (backend.Tx, error) {
 	mode, err := backend.First(t.Query("PRAGMA journal_mode"))
-	if err != nil || mode[0].Text != "wal" {
+	if err != nil || mode[0].Text != "wal" || t.unlocked != nil {
 		return nil, err
 	}
 	return t.db.Begin(ctx, backend.Snapshot)
@@ -189,7 +233,16 @@ func (t *tx) Commit() error {
 	waiting := t.ctx
 	t.ctx = context.WithoutCancel(t.ctx)
 	// Outside WAL mode a reader makes COMMIT busy, and it can be tried again.
-	return t.db.retry(waiting, func() error { return t.Exec("COMMIT") })
+	if err := t.db.retry(waiting, func() error { return t.Exec("COMMIT") }); err != nil {
+		return err
+	}
+	t.begun = false
+	// A write to a file that has been replaced meanwhile must not be acknowledged.
+	walBytes, err := t.db.files.check()
+	if err == nil && t.mode == backend.Write {
+		t.limitWAL(walBytes)
+	}
+	return err
 }
 
 func (t *tx) Rollback() {

@@ -26,10 +26,10 @@ func (t *tx) Stream(sql string, args ...data.Value) data.Rows {
 				yield(nil, err)
 				return
 			}
-			if !page.yieldAll(yield) || page.rows < asked {
+			if !page.yieldAndClose(yield) || page.rows < asked {
 				return
 			}
-			asked = nextFetchRows(asked, data.TextBytes(page.values))
+			asked = nextFetchRows(asked, page.bytes)
 		}
 	}
 }
@@ -46,7 +46,7 @@ func nextFetchRows(rows, bytes int) int {
 	case bytes < maxFetchBytes/2:
 		return min(2*rows, maxFetchRows)
 	case bytes > maxFetchBytes:
-		return max(1, rows/4)
+		return max(1, rows*(maxFetchBytes/2)/bytes)
 	}
 	return rows
 }

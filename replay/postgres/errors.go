@@ -7,6 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/refold/refold/internal/advice"
 	"github.com/refold/refold/internal/backend"
 )
 
@@ -19,6 +20,10 @@ const (
 	noSuchColumn          = "42703"
 	noSuchStatement       = "26000"
 	duplicateStatement    = "42P05"
+	foreignKeyViolation   = "23503"
+	idleTooLong           = "25P03"
+	cannotChangeSetting   = "55P02"
+	protocolViolation     = "08P01"
 	uniqueViolation       = "23505"
 	insufficientPrivilege = "42501"
 	dataCorrupted         = "XX001"
@@ -27,6 +32,8 @@ const (
 	// These are classes of codes.
 	invalidAuthorisation = "28"
 	syntaxOrAccess       = "42"
+	constraintViolation  = "23"
+	badData              = "22"
 	dependentObjects     = "2B"
 )
 
@@ -44,7 +51,7 @@ func (db *database) translate(err error) error {
 	case lockNotAvailable, deadlockDetected:
 		return backend.Locked(db.config.Timeout)
 	case noSuchTable, noSuchColumn:
-		return fmt.Errorf("%w: %w; run rebuild-projections --if-stale", backend.ErrOutdated, err)
+		return fmt.Errorf("%w: %w; %s", backend.ErrOutdated, err, advice.RebuildStale)
 	case noSuchStatement, duplicateStatement:
 		return fmt.Errorf("%w; behind a transaction pooler, add default_query_exec_mode=exec to the URL", err)
 	case dataCorrupted, indexCorrupted:
@@ -57,4 +64,20 @@ func (db *database) translate(err error) error {
 func isDuplicateKey(err error) bool {
 	e, ok := errors.AsType[*pgconn.PgError](err)
 	return ok && e.Code == uniqueViolation && strings.HasPrefix(e.ConstraintName, backend.OwnPrefix)
+}
+
+// isRefusedSetting reports a connection that failed on one of its options, so that trying
+// again cannot help. A pooler calls such an option a violation of the protocol.
+func isRefusedSetting(err error) bool {
+	state := code(err)
+	return strings.HasPrefix(state, syntaxOrAccess) || strings.HasPrefix(state, badData) || state == cannotChangeSetting ||
+		state == protocolViolation && strings.Contains(err.Error(), "startup parameter")
+}
+
+// explainLoss explains why a transaction's connection has gone.
+func explainLoss(err error) error {
+	if code(err) == idleTooLong {
+		return fmt.Errorf("the server ended a write that was idle too long, so nothing was written; keep it short, or raise the limit: %w", err)
+	}
+	return fmt.Errorf("%w: %w", backend.ErrUnavailable, err)
 }

@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/data"
@@ -13,17 +14,19 @@ func (t *tx) SchemaVersion() int64 { return 0 }
 // Occupied is false, because a server's database is always shared with others.
 func (t *tx) Occupied() (bool, error) { return false, nil }
 
-// inspectQuery describes the relations whose names fill its gap. Each row has a name,
-// what it describes, two texts, a flag and two numbers to sort by.
+// inspectQuery describes the relations of the store's schema whose names fill its gap. Each
+// row has a name, what it describes, three texts, two flags and a number to sort by.
 const inspectQuery = `WITH r AS (
-	SELECT n, c.oid, c.relkind FROM unnest(ARRAY[%s]::text[]) n JOIN pg_class c ON c.oid = to_regclass(quote_ident(n)))
-SELECT n, 0, '', '', relkind = 'r', 0::bigint, 0::bigint FROM r
-UNION ALL SELECT n, 1, attname::text, format_type(atttypid, atttypmod), attnotnull, 0, attnum
+	SELECT relname::text AS n, oid, relkind FROM pg_class WHERE relnamespace = $1::bigint::oid AND relname = ANY (ARRAY[%s]::name[]))
+SELECT n, 0, '', '', relkind::text, row_security_active(oid),
+	EXISTS (SELECT FROM pg_trigger WHERE tgrelid = r.oid AND tgname = 'refold_append_only' AND tgenabled IN ('O', 'A')), 0::bigint FROM r
+UNION ALL SELECT n, 1, '', attname::text, format_type(atttypid, atttypmod), attnotnull, false, attnum
 	FROM r JOIN pg_attribute ON attrelid = r.oid WHERE attnum > 0 AND NOT attisdropped
-UNION ALL SELECT n, 2, coalesce(attname::text, ''), '', indisprimary, indexrelid::bigint, k.place
-	FROM r JOIN pg_index ON indrelid = r.oid CROSS JOIN unnest(indkey::int2[]) WITH ORDINALITY k(num, place)
+UNION ALL SELECT n, 2, i.relname::text, coalesce(attname::text, ''), '', indisprimary, false, k.place
+	FROM r JOIN pg_index ON indrelid = r.oid JOIN pg_class i ON i.oid = indexrelid
+	CROSS JOIN unnest(indkey::int2[]) WITH ORDINALITY k(num, place)
 	LEFT JOIN pg_attribute ON attrelid = r.oid AND attnum = k.num WHERE indisvalid AND indpred IS NULL
-ORDER BY 1, 2, 6, 7`
+ORDER BY 1, 2, 3, 8`
 
 // What a row of inspectQuery describes.
 const (
@@ -33,29 +36,37 @@ const (
 )
 
 func (t *tx) Inspect(names ...string) (map[string]*backend.Table, error) {
-	var args backend.Args
+	args := backend.Args{data.Int(t.db.server.home)}
 	sql := fmt.Sprintf(inspectQuery, args.Add(backend.Texts(names)...))
 	tables := map[string]*backend.Table{}
 	for row, err := range t.Query(sql, args...) {
 		if err != nil {
 			return nil, err
 		}
-		name, column, flag := row[0].Text, row[2].Text, row[4].Int == 1
-		table := tables[name]
+		name, index, column, kind := row[0].Text, row[2].Text, row[3].Text, row[4].Text
+		table, flag := tables[name], row[5].Int == 1
 		switch row[1].Int {
 		case aRelation:
-			tables[name] = &backend.Table{Name: name, IsTable: flag, TypeName: typeName}
+			tables[name] = &backend.Table{Name: name, IsTable: kind == "r", Filtered: flag, Sealed: row[6].Int == 1, TypeName: typeName}
 		case aColumn:
-			table.Columns = append(table.Columns, backend.Column{Name: column, Type: row[3].Text, Nullable: !flag})
+			table.Columns = append(table.Columns, backend.Column{Name: column, Type: kind, Nullable: !flag})
 		case anIndexColumn:
 			if flag {
 				table.Key = append(table.Key, column)
 			} else {
-				table.AddIndexColumn(column, row[6].Int == 1)
+				table.AddIndexColumn(index, column)
 			}
 		}
 	}
 	return tables, nil
+}
+
+// Scratch also lists a log whose table has gone, while its function has not.
+func (t *tx) Scratch() ([]string, error) {
+	const sql = `SELECT relname::text FROM pg_class WHERE relnamespace = $1::bigint::oid AND relkind = 'r' AND relname LIKE 'refold%'
+UNION SELECT proname::text FROM pg_proc WHERE pronamespace = $1::bigint::oid AND proname LIKE 'refold%'`
+	names, err := backend.Strings(t.Query(sql, data.Int(t.db.server.home)))
+	return slices.DeleteFunc(names, func(name string) bool { return !backend.ScratchName.MatchString(name) }), err
 }
 
 func (t *tx) Scan(table *backend.Table, columns []string, keys int) data.Rows {

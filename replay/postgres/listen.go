@@ -36,6 +36,9 @@ func (db *database) listenOnce(ctx context.Context, wake func()) {
 		return
 	}
 	defer conn.Close(context.WithoutCancel(ctx))
+	if waitUntilPrimary(ctx, conn, wake) != nil {
+		return
+	}
 	if _, err := conn.Exec(ctx, "LISTEN "+channel); err != nil {
 		return
 	}
@@ -47,6 +50,21 @@ func (db *database) listenOnce(ctx context.Context, wake func()) {
 		cancel()
 		if err != nil && !timedOut {
 			return
+		}
+	}
+}
+
+// waitUntilPrimary polls for as long as the server is a standby, which cannot listen.
+func waitUntilPrimary(ctx context.Context, conn *pgx.Conn, wake func()) error {
+	for {
+		var standby bool
+		err := conn.QueryRow(ctx, "SELECT pg_is_in_recovery()", pgx.QueryExecModeExec).Scan(&standby)
+		if err != nil || !standby {
+			return err
+		}
+		wake()
+		if err := backend.Sleep(ctx, pollEvery/4); err != nil {
+			return err
 		}
 	}
 }

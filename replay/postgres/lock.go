@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/refold/refold/internal/backend"
@@ -11,23 +12,46 @@ import (
 const writeLock, rebuildLock = 0x7265_6677, 0x7265_6672
 
 // lockStatement takes a lock until the transaction ends. The key's second half is
-// the schema that holds the engine's tables, so stores in other schemas do not wait.
-func lockStatement(key int) string {
-	return fmt.Sprintf(`SELECT pg_advisory_xact_lock(%d, coalesce(
-(SELECT relnamespace FROM pg_class WHERE oid = to_regclass('refold_format')),
-(SELECT oid FROM pg_namespace WHERE nspname = current_schema()), 0)::int)`, key)
+// the schema that holds the store, so stores in other schemas do not wait.
+func (db *database) lockStatement(key int) string {
+	return fmt.Sprintf("SELECT pg_advisory_xact_lock(%d, %d::oid::int)", key, db.server.home)
 }
 
 // LockRebuild holds a lock in an idle transaction, which also works behind a
 // transaction pooler. It has no snapshot, so it does not hold back vacuum.
-func (db *database) LockRebuild(ctx context.Context) (func(), error) {
-	t, err := db.begin(ctx, backend.Unordered)
+func (db *database) LockRebuild(ctx context.Context) (backend.Lock, error) {
+	taken, err := db.rebuilders.Take(ctx, db.config.Timeout)
 	if err != nil {
 		return nil, err
 	}
-	if err := t.script("SET LOCAL idle_in_transaction_session_timeout = 0; " + lockStatement(rebuildLock)); err != nil {
-		t.Rollback()
+	if !taken {
+		return nil, backend.Locked(db.config.Timeout)
+	}
+	t, err := db.begin(ctx, backend.Unordered)
+	if err != nil {
+		db.rebuilders.Return()
 		return nil, err
 	}
-	return t.Rollback, nil
+	held := heldLock{t}
+	if err := t.script(db.lockStatement(rebuildLock)); err != nil {
+		held.Release()
+		return nil, err
+	}
+	return held, nil
+}
+
+type heldLock struct{ holder *tx }
+
+// Check finds out if the lock's connection has been closed, as a server's watchdog may do.
+func (l heldLock) Check() error {
+	err := l.holder.script("SELECT")
+	if errors.Is(err, backend.ErrUnavailable) {
+		return fmt.Errorf("the rebuild lost its lock, so it has changed nothing; run it again: %w", err)
+	}
+	return err
+}
+
+func (l heldLock) Release() {
+	l.holder.Rollback()
+	l.holder.db.rebuilders.Return()
 }

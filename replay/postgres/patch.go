@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/refold/refold/internal/backend"
+	"github.com/refold/refold/internal/data"
 )
 
 // Patch leaves foreign keys alone unless rows are deleted, since taking one off blocks
@@ -14,37 +15,53 @@ import (
 func (t *tx) Patch(table string, deletes bool, write func() error) error {
 	suspended := activeTriggers
 	if deletes {
-		suspended += " UNION ALL " + foreignKeys
+		suspended += " UNION ALL " + incomingKeys
 	}
 	return t.around(table, suspended, write)
 }
 
 // Track gives the log's name to its function and its trigger too. The function runs as
-// its owner, so that writers need no rights on the log.
+// its owner, so that writers need no rights on the log. The log is unlogged, which hides it
+// from replication. A crash would empty it, but also ends the rebuild, which loses its lock.
 func (t *tx) Track(log backend.ChangeLog) error {
 	columns := []string{backend.LogID + " bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY", backend.LogEvent + " bigint"}
 	for _, c := range log.Table.Columns {
 		columns = append(columns, backend.Quote(c.Name)+" "+typeName(c.Type))
 	}
-	return t.script(fmt.Sprintf(`CREATE TABLE %[1]s (%[2]s);
-CREATE FUNCTION %[1]s() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$BEGIN
-IF TG_OP <> 'INSERT' THEN %[3]s END IF;
-IF TG_OP <> 'DELETE' THEN %[4]s END IF;
+	return t.script(fmt.Sprintf(`CREATE UNLOGGED TABLE %[1]s (%[2]s);
+CREATE OR REPLACE FUNCTION %[1]s() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$BEGIN
+IF TG_OP IN ('UPDATE', 'DELETE') THEN %[3]s END IF;
+IF TG_OP IN ('UPDATE', 'INSERT') THEN %[4]s END IF;
+IF TG_OP = 'TRUNCATE' THEN INSERT INTO %[1]s (%[6]s) VALUES (%[7]d); END IF;
 RETURN NULL; END$$;
-CREATE TRIGGER %[1]s AFTER INSERT OR UPDATE OR DELETE ON %[5]s FOR EACH ROW EXECUTE FUNCTION %[1]s()`,
-		log.Name, strings.Join(columns, ", "), log.Insert(backend.RowRemoved), log.Insert(backend.RowWritten), backend.Quote(log.Table.Name)))
+CREATE OR REPLACE TRIGGER %[1]s AFTER INSERT OR UPDATE OR DELETE ON %[5]s FOR EACH ROW EXECUTE FUNCTION %[1]s();
+CREATE OR REPLACE TRIGGER %[1]s_truncate AFTER TRUNCATE ON %[5]s EXECUTE FUNCTION %[1]s();
+ALTER TABLE %[5]s ENABLE ALWAYS TRIGGER %[1]s, ENABLE ALWAYS TRIGGER %[1]s_truncate`,
+		log.Name, strings.Join(columns, ", "), log.Insert(backend.RowRemoved), log.Insert(backend.RowWritten),
+		backend.Quote(log.Table.Name), backend.LogEvent, backend.TableEmptied))
 }
 
-// stopTracking removes the function and the trigger that fill a log. That
-// locks the live table, and everyone queues behind a waiting lock, so each try is brief.
-func (t *tx) stopTracking(table string) error {
-	for start := time.Now(); ; {
-		err := t.script("SAVEPOINT refold; SET LOCAL lock_timeout = 20; DROP FUNCTION IF EXISTS " + backend.Quote(table) + "() CASCADE")
-		if !errors.Is(err, backend.ErrLocked) || time.Since(start) > t.db.config.Timeout {
-			return err
-		}
-		if err := errors.Join(t.script("ROLLBACK TO refold"), backend.Sleep(t.ctx, 100*time.Millisecond)); err != nil {
-			return err
-		}
+// stopTracking removes the function and the trigger that fill a log, if there are any.
+//
+// Dropping a trigger must wait for the table's readers, and everyone queues behind a waiting
+// lock, so each try is brief. Steady readers defeat them all. The function is then emptied,
+// which needs no lock on the table, and the next rebuild tries again.
+func (t *tx) stopTracking(log string) error {
+	const exists = "SELECT 1 FROM pg_proc WHERE proname = $1 AND pronamespace = $2::bigint::oid"
+	found, err := backend.First(t.Query(exists, data.Text(log), data.Int(t.db.server.home)))
+	if found == nil {
+		return err
 	}
+	function := backend.Quote(log) + "()"
+	err = t.script("SAVEPOINT refold; SET LOCAL lock_timeout = 20; DROP FUNCTION " + function + " CASCADE")
+	for tries := 1; errors.Is(err, backend.ErrLocked) && tries < 5; tries++ {
+		if err := backend.Sleep(t.ctx, 20*time.Millisecond); err != nil {
+			return err
+		}
+		err = t.script("ROLLBACK TO refold; SET LOCAL lock_timeout = 20; DROP FUNCTION " + function + " CASCADE")
+	}
+	if !errors.Is(err, backend.ErrLocked) {
+		return err
+	}
+	return t.script("ROLLBACK TO refold; CREATE OR REPLACE FUNCTION " + function + " RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END'")
 }

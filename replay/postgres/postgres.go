@@ -14,16 +14,18 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgconn/ctxwatch"
-	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/jmoiron/sqlx"
 
 	"github.com/refold/refold/internal/backend"
@@ -39,6 +41,11 @@ type database struct {
 	name     string
 	settings *pgx.ConnConfig
 	pool     *sqlx.DB
+	server   server
+	closed   atomic.Bool
+
+	// A transaction takes a turn before it takes a connection, which bounds the pool.
+	readers, writers, rebuilders backend.Turns
 }
 
 func open(ctx context.Context, config backend.Config) (backend.DB, error) {
@@ -54,14 +61,34 @@ func open(ctx context.Context, config backend.Config) (backend.DB, error) {
 	settings.BuildContextWatcherHandler = func(conn *pgconn.PgConn) ctxwatch.Handler {
 		return &pgconn.CancelRequestContextWatcherHandler{Conn: conn, DeadlineDelay: time.Second}
 	}
-	db := &database{config: config, name: redact(config.Target), settings: settings}
-	db.pool = sqlx.NewDb(stdlib.OpenDB(*settings), "pgx")
-	db.pool.SetMaxIdleConns(8)
-	conn, err := db.connect(ctx)
+	readers, err := takeMaxReaders(settings)
 	if err != nil {
+		return nil, err
+	}
+	db := &database{
+		config:     config,
+		name:       redact(config.Target),
+		settings:   settings,
+		pool:       newPool(settings, readers+1),
+		readers:    make(backend.Turns, readers),
+		writers:    make(backend.Turns, 1),
+		rebuilders: make(backend.Turns, 1),
+	}
+	if err := db.describeServer(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("%s: %w", db.name, err), db.Close())
 	}
-	return db, conn.Close()
+	return db, nil
+}
+
+// takeMaxReaders takes from a URL's options the one that is not for the server.
+func takeMaxReaders(settings *pgx.ConnConfig) (int, error) {
+	const option = "max_readers"
+	readers, err := strconv.Atoi(cmp.Or(settings.RuntimeParams[option], "16"))
+	if err != nil || readers < 1 {
+		return 0, errors.New("max_readers in the PostgreSQL URL must be a whole number, and at least 1")
+	}
+	delete(settings.RuntimeParams, option)
+	return readers, nil
 }
 
 func (db *database) connect(ctx context.Context) (*sqlx.Conn, error) {
@@ -71,10 +98,14 @@ func (db *database) connect(ctx context.Context) (*sqlx.Conn, error) {
 		return conn, nil
 	case ctx.Err() != nil:
 		return nil, ctx.Err()
+	case db.closed.Load():
+		return nil, backend.ErrClosed
 	case code(err) == noSuchDatabase:
 		return nil, fmt.Errorf("%w: the database does not exist; create it, or check the URL", backend.ErrNotFound)
 	case strings.HasPrefix(code(err), invalidAuthorisation):
 		return nil, fmt.Errorf("%w; check the user and the password", err)
+	case isRefusedSetting(err):
+		return nil, fmt.Errorf("the server refused the connection; check the URL's options and the user's rights: %w", err)
 	}
 	return nil, fmt.Errorf("%w: %w", backend.ErrUnavailable, err)
 }
@@ -83,6 +114,18 @@ func (db *database) Info() backend.Info {
 	return backend.Info{Name: db.name, Identity: db.name, DriverName: "pgx", MaxColumns: 1664}
 }
 
-func (db *database) Prepare(context.Context) error { return nil }
-func (db *database) Shrink(context.Context) bool   { return false }
-func (db *database) Close() error                  { return db.pool.Close() }
+// Prepare only checks that there is a schema for a new store.
+func (db *database) Prepare(context.Context) error {
+	if db.server.home == 0 {
+		return errNoSchema
+	}
+	return nil
+}
+
+// Shrink has nothing to do, since the server manages its own log.
+func (db *database) Shrink(context.Context) (bool, error) { return false, nil }
+
+func (db *database) Close() error {
+	db.closed.Store(true)
+	return db.pool.Close()
+}

@@ -49,11 +49,12 @@ func TestNothingPassesAnUncommittedAppend(t *testing.T) {
 	seq := func() int64 { r, err, _ := next(); return Must(r, err).Seq }
 	Equal(t, seq(), 1000)
 	var others sync.WaitGroup
+	rebuilder, sender := db.Open(bus.Schema()), bus.New(db.Open(bus.Schema()))
 	Check(t, b.Store().Write(ctx, func(tx *replay.Tx) error {
 		Must(b.In(tx).Send(ctx, hello))
 		Must(tx.SQL().ExecContext(ctx, "SELECT 1")) // sent, and not committed
-		others.Go(func() { Must(b.Store().Rebuild(ctx, replay.RebuildOptions{})) })
-		others.Go(func() { Must(b.Send(ctx, hello)) })
+		others.Go(func() { Must(rebuilder.Rebuild(ctx, replay.RebuildOptions{})) })
+		others.Go(func() { Must(sender.Send(ctx, hello)) })
 		Eventually(t, "both wait", func() bool {
 			return db.Rows("SELECT count(*) FROM pg_stat_activity WHERE application_name = current_setting('application_name') AND wait_event = 'advisory'")[0] == "2"
 		})

@@ -26,7 +26,7 @@ func (t *tx) Query(sql string, args ...data.Value) data.Rows {
 			yield(nil, err)
 			return
 		}
-		rows.yieldAll(yield)
+		rows.yieldAndClose(yield)
 	}
 }
 
@@ -70,6 +70,7 @@ func (t *tx) enqueue(statements ...statement) error {
 		if err := t.db.config.Announce(s.sql); err != nil {
 			return err
 		}
+		t.queuedBytes += data.TextBytes(s.args)
 	}
 	t.queue = append(t.queue, statements...)
 	return nil
@@ -79,6 +80,7 @@ func (t *tx) enqueue(statements ...statement) error {
 func (t *tx) send(conn *pgx.Conn) (last result, err error) {
 	queue := t.queue
 	t.queue = nil
+	t.queuedBytes = 0
 	if len(queue) == 0 {
 		return result{}, nil
 	}
@@ -111,40 +113,4 @@ func arguments(values []data.Value) []any {
 		}
 	}
 	return args
-}
-
-// result is the rows of a statement, end to end.
-type result struct {
-	values []data.Value
-	rows   int
-}
-
-func readResult(rows pgx.Rows, err error) (result, error) {
-	if err != nil {
-		return result{}, err
-	}
-	defer rows.Close()
-	var r result
-	for rows.Next() {
-		row, err := rows.Values()
-		if err != nil {
-			return result{}, err
-		}
-		for _, x := range row {
-			r.values = append(r.values, data.FromDriver(x))
-		}
-		r.rows++
-	}
-	return r, rows.Err()
-}
-
-// yieldAll yields each row, and reports whether the reader wants more.
-func (r result) yieldAll(yield func([]data.Value, error) bool) bool {
-	for i := range r.rows {
-		width := len(r.values) / r.rows
-		if !yield(r.values[i*width:(i+1)*width], nil) {
-			return false
-		}
-	}
-	return true
 }

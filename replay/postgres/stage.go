@@ -8,81 +8,75 @@ import (
 // staged is new tables, which take the place of the live ones when they are published.
 // An older snapshot then sees no rows in them, so a rebuild stages only the tables that
 // it cannot patch.
-type staged struct {
-	tables  []backend.Replacement
-	targets []*data.Shape
+type staged []stagedTable
+
+type stagedTable struct {
+	replacement backend.Replacement
+	target      *data.Shape
+	replicated  bool
+	indexed     bool
 }
 
-func stage(tables []backend.Replacement, create func(*data.Shape) error) (staged, error) {
-	s := staged{tables: tables}
+// Stage leaves the indexes until after the load, which is quicker.
+func (t *tx) Stage(tables []backend.Replacement) (backend.Staged, error) { return t.stage(tables) }
+
+// StageOnline indexes the tables from the start, so that publishing them is quick.
+func (t *tx) StageOnline(tables []backend.Replacement) (backend.Staged, error) {
+	s, err := t.stage(tables)
+	if err != nil {
+		return nil, err
+	}
+	return s, s.index(t)
+}
+
+func (t *tx) stage(tables []backend.Replacement) (staged, error) {
+	var s staged
 	for _, r := range tables {
-		target := r.Table.Staged(r.NewName)
-		if err := create(target); err != nil {
-			return staged{}, err
+		if err := checkColumnNames(r.Table.Name, r.Table.Columns...); err != nil {
+			return nil, err
 		}
-		s.targets = append(s.targets, target)
+		replicated, err := t.isReplicated(r.Table.Name)
+		if err != nil {
+			return nil, err
+		}
+		options := ""
+		if replicated {
+			options = "UNLOGGED" // Replication passes over such a table.
+		}
+		target := r.Table.Staged(r.NewName)
+		if err := t.script(createTable(options, target)); err != nil {
+			return nil, err
+		}
+		s = append(s, stagedTable{replacement: r, target: target, replicated: replicated})
 	}
 	return s, nil
 }
 
-// StageOnline indexes the tables from the start, so that publishing them is quick.
-func (t *tx) StageOnline(tables []backend.Replacement) (backend.Staged, error) {
-	return stage(tables, t.Create)
-}
-
-func (s staged) Target(i int) *data.Shape { return s.targets[i] }
-
-func (s staged) Publish(in backend.Tx) error {
-	for _, r := range s.tables {
-		if err := own(in).replace(r); err != nil {
+// index makes the indexes of the tables that will become the live ones.
+func (s staged) index(t *tx) error {
+	for i, table := range s {
+		if table.indexed || table.replicated {
+			continue
+		}
+		if err := t.createIndexes(table.target); err != nil {
 			return err
 		}
+		s[i].indexed = true
 	}
 	return nil
 }
 
-// unindexed is staged tables that get their indexes after the load, which is quicker.
-type unindexed struct{ tables staged }
+func (s staged) Target(i int) *data.Shape { return s[i].target }
 
-func (t *tx) Stage(tables []backend.Replacement) (backend.Staged, error) {
-	s, err := stage(tables, t.createTable)
-	return unindexed{s}, err
-}
-
-func (u unindexed) Target(i int) *data.Shape { return u.tables.Target(i) }
-
-func (u unindexed) Publish(in backend.Tx) error {
-	for _, target := range u.tables.targets {
-		if err := own(in).createIndexes(target); err != nil {
+func (s staged) Publish(in backend.Tx) error {
+	t := in.(*tx) //nolint:forcetypeassert // Staged tables are published in the database that staged them.
+	if err := s.index(t); err != nil {
+		return err
+	}
+	for _, table := range s {
+		if err := t.replace(table.replacement, table.replicated); err != nil {
 			return err
 		}
 	}
-	return u.tables.Publish(in)
-}
-
-// replace swaps in a new table, with what was attached to the old one.
-func (t *tx) replace(r backend.Replacement) error {
-	live := backend.Quote(r.Table.Name)
-	takeName := "ALTER TABLE " + r.NewName + " RENAME TO " + live
-	if err := t.script("ANALYZE " + r.NewName); err != nil {
-		return err
-	}
-	if r.Existing == nil {
-		return t.script(takeName)
-	}
-	// Defining a view again binds it to the table that now has the name.
-	redefineViews, err := backend.Strings(t.Query(views, data.Text(live)))
-	if err != nil {
-		return err
-	}
-	swap := []string{"ALTER TABLE " + live + " RENAME TO " + r.AuxName, takeName}
-	swap = append(swap, redefineViews...)
-	swap = append(swap, "DROP TABLE "+r.AuxName)
-	err = t.around(r.Table.Name, foreignKeys+" UNION ALL "+attachments, func() error { return t.scripts(swap) })
-	return explainMisfit(r.Table.Name, err)
-}
-
-// own returns a transaction as this back end's own type.
-func own(t backend.Tx) *tx {
-	return t.(*tx) //nolint:forcetypeassert // Staged tables are published in the database that staged them.
+	return nil
 }

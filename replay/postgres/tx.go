@@ -7,11 +7,9 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
-	"math"
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/jmoiron/sqlx"
 
 	"github.com/refold/refold/internal/backend"
@@ -24,11 +22,14 @@ type tx struct {
 	ctx   context.Context //nolint:containedctx // It governs the transaction, as in database/sql.
 	conn  *sqlx.Conn
 	mode  backend.Mode
+	turn  backend.Turns // that it holds, if any
 	ended bool
 
 	// These are guarded by the connection.
-	queue   []statement
-	cursors int // how many have been declared
+	queue       []statement
+	queuedBytes int
+	callerRan   bool // the caller has had the connection since the engine last did
+	cursors     int  // how many have been declared
 }
 
 func (db *database) Begin(ctx context.Context, mode backend.Mode) (backend.Tx, error) {
@@ -36,36 +37,68 @@ func (db *database) Begin(ctx context.Context, mode backend.Mode) (backend.Tx, e
 }
 
 func (db *database) begin(ctx context.Context, mode backend.Mode) (*tx, error) {
-	conn, err := db.connect(ctx)
-	if err != nil {
+	start := time.Now()
+	t := &tx{db: db, ctx: ctx, mode: mode}
+	if err := t.waitForTurn(); err != nil {
 		return nil, err
 	}
-	t := &tx{db: db, ctx: ctx, conn: conn, mode: mode}
-	for _, sql := range t.openingStatements() {
-		if err := t.Exec(sql); err != nil {
-			t.Rollback()
-			return nil, err
-		}
+	conn, err := db.connect(ctx)
+	if err != nil {
+		t.release()
+		return nil, err
+	}
+	t.conn = conn
+	opening := t.openingStatements(db.config.Timeout - time.Since(start))
+	if err := t.withConn(func(*pgx.Conn) error { return t.enqueue(opening...) }); err != nil {
+		t.Rollback()
+		return nil, err
 	}
 	return t, nil
 }
 
+// waitForTurn queues within the process, so that those who wait hold no connection. A
+// rebuild's own transactions are bounded by its lock.
+func (t *tx) waitForTurn() error {
+	if t.holdsWriteLock() {
+		if err := t.db.writers.TakeToWrite(t.ctx, t.db.config.Timeout); err != nil {
+			return err
+		}
+		t.turn = t.db.writers
+	}
+	if t.mode != backend.Snapshot {
+		return nil
+	}
+	// A reader waits for no lock, so a short timeout is not meant for it.
+	taken, err := t.db.readers.Take(t.ctx, max(t.db.config.Timeout, 30*time.Second))
+	if taken {
+		t.turn = t.db.readers
+		return nil
+	}
+	const format = "%w: all %d of this Store's reading connections stayed in use; end reads sooner, or raise max_readers in the URL"
+	return cmp.Or(err, fmt.Errorf(format, backend.ErrLocked, cap(t.db.readers)))
+}
+
+// release gives back the connection and the turn.
+func (t *tx) release() {
+	if t.conn != nil {
+		_ = t.conn.Close()
+	}
+	if t.turn != nil {
+		t.turn.Return()
+	}
+}
+
 func (t *tx) holdsWriteLock() bool { return t.mode == backend.Write || t.mode == backend.Bulk }
 
-func (t *tx) openingStatements() []string {
+func (t *tx) openingStatements(lockTimeout time.Duration) []statement {
 	// A writer reads committed, so that what it reads after the lock is the latest.
 	begin := "BEGIN ISOLATION LEVEL READ COMMITTED"
 	if t.mode == backend.Snapshot {
 		begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
 	}
-	// To the server, a timeout of zero would mean none.
-	timeout := min(max(1, t.db.config.Timeout.Milliseconds()), math.MaxInt32)
-	statements := []string{begin, fmt.Sprintf("SET LOCAL lock_timeout = %d", timeout), "SET LOCAL jit = off"}
+	statements := []statement{{sql: begin}, apply(append(t.transactionSettings(lockTimeout), t.engineSettings()...))}
 	if t.holdsWriteLock() {
-		statements = append(statements, lockStatement(writeLock))
-	}
-	if t.mode == backend.Write && t.db.config.Relaxed {
-		statements = append(statements, "SET LOCAL synchronous_commit = off")
+		statements = append(statements, statement{sql: t.db.lockStatement(writeLock)})
 	}
 	return statements
 }
@@ -73,8 +106,18 @@ func (t *tx) openingStatements() []string {
 // Companion returns none, since the server already works on a core of its own.
 func (t *tx) Companion(context.Context) (backend.Tx, error) { return nil, nil }
 
-// withConn runs use on the driver's connection, which no one else is using meanwhile.
+// withConn runs use, which sends the engine's statements, on the driver's connection.
 func (t *tx) withConn(use func(*pgx.Conn) error) error {
+	return t.withFreeConn(func(conn *pgx.Conn) error {
+		if err := t.resumeAfterCaller(conn); err != nil {
+			return err
+		}
+		return use(conn)
+	})
+}
+
+// withFreeConn runs use on the driver's connection, which no one else is using meanwhile.
+func (t *tx) withFreeConn(use func(*pgx.Conn) error) error {
 	if t.ended {
 		return backend.ErrEnded
 	}
@@ -83,7 +126,7 @@ func (t *tx) withConn(use func(*pgx.Conn) error) error {
 	}
 	lost := false
 	err := t.conn.Raw(func(raw any) error {
-		conn := raw.(*stdlib.Conn).Conn() //nolint:forcetypeassert // The pool makes it so.
+		conn := raw.(*connection).free() //nolint:forcetypeassert // The pool makes it so.
 		defer func() { lost = conn.IsClosed() }()
 		return use(conn)
 	})
@@ -93,14 +136,47 @@ func (t *tx) withConn(use func(*pgx.Conn) error) error {
 	case t.ctx.Err() != nil:
 		return t.ctx.Err()
 	case lost || errors.Is(err, sql.ErrConnDone):
-		return fmt.Errorf("%w: %w", backend.ErrUnavailable, err)
+		return explainLoss(err)
 	}
 	return t.db.translate(err)
 }
 
+// resumeAfterCaller queues the engine's settings again, after statements of the caller's.
+func (t *tx) resumeAfterCaller(conn *pgx.Conn) error {
+	if !t.callerRan {
+		return nil
+	}
+	if err := checkOpen(conn); err != nil {
+		return err
+	}
+	t.callerRan = false
+	return t.enqueue(apply(t.engineSettings()))
+}
+
+// idle is the state of a connection that is in no transaction.
+const idle = 'I'
+
+// checkOpen fails if the caller has ended the transaction. Later statements would commit
+// one by one, with no lock.
+func checkOpen(conn *pgx.Conn) error {
+	if !conn.IsClosed() && conn.PgConn().TxStatus() == idle {
+		return errors.New("the transaction has ended: a statement of the caller's committed it or rolled it back")
+	}
+	return nil
+}
+
 func (t *tx) SQL() (*sqlx.Conn, error) {
-	_, err := t.fetch()
-	return t.conn, err
+	return t.conn, t.withFreeConn(func(conn *pgx.Conn) error {
+		if t.callerRan {
+			return checkOpen(conn)
+		}
+		if err := t.enqueue(reset(t.engineSettings())); err != nil {
+			return err
+		}
+		_, err := t.send(conn)
+		t.callerRan = true
+		return err
+	})
 }
 
 // Commit sends COMMIT by itself, so that only a loss of that one statement leaves
@@ -142,8 +218,8 @@ func (t *tx) Rollback() {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(t.ctx), 5*time.Second)
 	defer cancel()
 	_ = t.conn.Raw(func(raw any) error {
-		conn := raw.(*stdlib.Conn).Conn() //nolint:forcetypeassert // The pool makes it so.
-		if conn.PgConn().TxStatus() == 'I' && !conn.IsClosed() {
+		conn := raw.(*connection).free() //nolint:forcetypeassert // The pool makes it so.
+		if conn.PgConn().TxStatus() == idle && !conn.IsClosed() {
 			return nil
 		}
 		if _, err := conn.Exec(ctx, "ROLLBACK"); err != nil {
@@ -151,5 +227,5 @@ func (t *tx) Rollback() {
 		}
 		return nil
 	})
-	_ = t.conn.Close()
+	t.release()
 }

@@ -17,7 +17,9 @@ import (
 const (
 	// From this many rows, COPY is worth a round trip of its own.
 	copyRows = 64
-	maxQueue = 2048
+	// The queue is sent once it has this many statements, or this many bytes.
+	maxQueue      = 2048
+	maxQueueBytes = 2 << 20
 )
 
 // Write loads many new rows with COPY, and queues a statement for each other row.
@@ -39,7 +41,7 @@ func (t *tx) Write(c data.Change) error {
 			if err := t.enqueue(s); err != nil {
 				return err
 			}
-			if len(t.queue) < maxQueue {
+			if len(t.queue) < maxQueue && t.queuedBytes < maxQueueBytes {
 				continue
 			}
 			if _, err := t.send(conn); err != nil {

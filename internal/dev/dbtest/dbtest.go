@@ -182,3 +182,25 @@ func Build(dir string, packages ...string) error {
 	}
 	return nil
 }
+
+// NewPostgresDatabase returns a database of its own, for a test of what is not kept by schema.
+func NewPostgresDatabase(t *testing.T) DB {
+	t.Helper()
+	admin := Postgres(t)
+	name := admin.Rows("SELECT current_schema()::text")[0]
+	admin.Exec("CREATE DATABASE " + name)
+	t.Cleanup(func() { admin.Exec("DROP DATABASE " + name + " WITH (FORCE)") })
+	target := Must(url.Parse(os.Getenv("REFOLD_POSTGRES_URL")))
+	target.Path = "/" + name
+	return DB{target.String(), true, t}
+}
+
+// With returns the database under a URL with one more option.
+func (db DB) With(option, value string) DB {
+	target := Must(url.Parse(db.Target))
+	query := target.Query()
+	query.Set(option, value)
+	target.RawQuery = query.Encode()
+	db.Target = target.String()
+	return db
+}

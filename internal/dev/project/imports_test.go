@@ -18,6 +18,7 @@ import (
 var mayImport = map[string]string{
 	"internal/data":     "",
 	"internal/timetext": "",
+	"internal/advice":   "",
 	"internal/wake":     "",
 	"internal/spill":    "data",
 	"internal/pipeline": "data",
@@ -32,14 +33,14 @@ var mayImport = map[string]string{
 	"capability": "data timetext table history link typedtable",
 	"projection": "data table history fold link typedtable capability",
 
-	"replay/internal/catalog": "data backend wake history fold",
+	"replay/internal/catalog": "data advice backend wake history fold",
 	"replay/internal/diff":    "data backend spill pipeline",
 	"replay/internal/rebuild": "data backend spill pipeline history fold catalog diff",
-	"replay":                  "data backend wake pipeline sqlite table history fold link capability projection catalog diff rebuild",
-	"replay/postgres":         "data backend link replay",
+	"replay":                  "data advice backend wake pipeline sqlite table history fold link capability projection catalog diff rebuild",
+	"replay/postgres":         "data advice backend spill link replay",
 	"replay/replaytest":       "link typedtable capability replay",
 	"replay/replaycli":        "cli capability replay",
-	"internal/cli":            "capability replay",
+	"internal/cli":            "advice backend capability replay",
 
 	// These are written as an embedder's would be.
 	"bus":                    "typedtable capability projection replay",

@@ -9,11 +9,14 @@ import (
 // CopyHistory makes an empty database a store of this history, up to a seq, with no
 // projections built.
 func (s *Session) CopyHistory(to backend.Tx, through int64) error {
+	if err := s.CheckUnfiltered(nil); err != nil {
+		return err
+	}
 	if err := migrate(to, 0); err != nil {
 		return err
 	}
 	if err := s.History().CopyTo(to, through); err != nil {
-		return err
+		return backend.LostIfCorrupt(err)
 	}
 	d := s.state.document.clone()
 	d.Adopted = s.Schema.Own() == nil

@@ -1,12 +1,14 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"sync/atomic"
 
 	"github.com/refold/refold/internal/backend"
+	"github.com/refold/refold/internal/history"
 	"github.com/refold/refold/internal/wake"
 )
 
@@ -17,6 +19,7 @@ type Database struct {
 	ReadOnly bool
 
 	cached atomic.Pointer[schemaState]
+	seen   atomic.Pointer[history.Mark] // the latest committed record that it has met
 }
 
 // CheckWritable refuses a write to a database that was opened read-only.
@@ -29,11 +32,14 @@ func (d *Database) CheckWritable() error {
 
 // Transact runs fn in a session, and commits if it succeeds.
 func (d *Database) Transact(ctx context.Context, mode backend.Mode, fn func(*Session) error) error {
-	err := d.inTx(ctx, mode, func(tx backend.Tx) error { return d.inSession(ctx, tx, fn) })
+	// This is read first, so that the transaction cannot be older than it.
+	s := d.newSession(ctx, *cmp.Or(d.seen.Load(), &history.Mark{}))
+	err := d.inTx(ctx, mode, func(tx backend.Tx) error { return s.run(tx, fn) })
 	if errors.Is(err, backend.ErrOutdated) {
 		d.cached.Store(nil)
 	}
 	if err == nil && mode != backend.Snapshot {
+		d.see(s.latest)
 		wake.Notify(d.Backend.Info().Identity)
 	}
 	return err
@@ -79,10 +85,16 @@ func (d *Database) inTx(ctx context.Context, mode backend.Mode, fn func(backend.
 	return d.Schema.BlameDuplicate(err)
 }
 
-func (d *Database) inSession(ctx context.Context, tx backend.Tx, fn func(*Session) error) error {
-	s := &Session{Ctx: ctx, Tx: tx, Schema: d.Schema, database: d}
-	if err := s.refreshSchemaState(); err != nil {
-		return err
+func (d *Database) newSession(ctx context.Context, seen history.Mark) *Session {
+	return &Session{Ctx: ctx, Schema: d.Schema, database: d, seen: seen}
+}
+
+// see remembers a committed record, unless a later one has been seen.
+func (d *Database) see(record history.Mark) {
+	for {
+		seen := d.seen.Load()
+		if seen != nil && seen.Seq >= record.Seq || d.seen.CompareAndSwap(seen, &record) {
+			return
+		}
 	}
-	return fn(s)
 }

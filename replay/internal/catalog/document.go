@@ -2,11 +2,11 @@ package catalog
 
 import (
 	"encoding/json"
-	"fmt"
 	"slices"
 
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/data"
+	"github.com/refold/refold/internal/history"
 )
 
 // document is what a database records of one history. It is stored as JSON.
@@ -16,15 +16,23 @@ type document struct {
 	Kinds       map[string]kindEntry       `json:"kinds"`
 	Projections map[string]projectionEntry `json:"projections"`
 	Skipped     []int64                    `json:"skipped,omitempty"`
-	// Scratch is the tables that a rebuild has yet to drop.
+	// Scratch is where the first release lists the tables that its rebuild has yet to drop.
 	Scratch []string `json:"scratch,omitempty"`
+
+	// The first release does not know the members below, nor Traits and Details, and drops
+	// them when it saves. They only sharpen checks, so they needed no new format.
+
+	Likenesses map[int64]history.Likeness `json:"likenesses,omitempty"` // of skipped records
+	// Dropped has the stamps of each projection that was dropped.
+	Dropped map[string][]string `json:"dropped,omitempty"`
 }
 
 // A table or a kind remembers the digest of each declaration of it that was
 // accepted, which is how an older build is told from one that removed something.
 type tableEntry struct {
-	Shape    *data.Shape `json:"shape"`
-	Accepted []string    `json:"accepted"`
+	Shape    *data.Shape   `json:"shape"`
+	Accepted []string      `json:"accepted"`
+	Traits   []columnTrait `json:"traits,omitempty"`
 }
 
 type kindEntry struct {
@@ -41,7 +49,11 @@ type projectionEntry struct {
 	Superseded []string `json:"superseded,omitempty"` // stamps
 	Tables     []string `json:"tables"`
 	Skipped    []int64  `json:"skipped,omitempty"` // when it was built
+	Details    string   `json:"details,omitempty"`
 }
+
+// identity is how the list of superseded stamps names a build whose details may matter.
+func identity(stamp, details string) string { return stamp + "/" + details }
 
 func newDocument() *document {
 	return &document{Tables: map[string]tableEntry{}, Kinds: map[string]kindEntry{}, Projections: map[string]projectionEntry{}}
@@ -50,7 +62,15 @@ func newDocument() *document {
 func parseDocument(text string) (*document, error) {
 	d := newDocument()
 	if err := json.Unmarshal([]byte(text), d); err != nil {
-		return nil, fmt.Errorf("%w: refold_catalog cannot be read (%w); restore a backup", backend.ErrCorrupt, err)
+		return nil, backend.Lost("refold_catalog cannot be read (%v)", err)
+	}
+	if d.Tables == nil || d.Kinds == nil || d.Projections == nil {
+		return nil, backend.Lost("refold_catalog lacks one of its parts")
+	}
+	for name, entry := range d.Tables {
+		if entry.Shape == nil {
+			return nil, backend.Lost("refold_catalog lacks the shape of %s", name)
+		}
 	}
 	return d, nil
 }
@@ -83,10 +103,10 @@ func readDocuments(tx backend.Tx) (map[string]*document, error) {
 }
 
 // writeDocument stores a history's document under a new generation.
-func writeDocument(tx backend.Tx, history string, d *document) error {
+func writeDocument(tx backend.Tx, name string, d *document) error {
 	upsert := backend.WriteStatement(catalogTable, data.Upsert, "($1, $2)")
-	if err := tx.Exec(upsert, data.Text(history), data.Text(d.String())); err != nil {
+	if err := tx.Exec(upsert, data.Text(name), data.Text(d.String())); err != nil {
 		return err
 	}
-	return writePosition(tx, history, generationRow, Position{})
+	return writePosition(tx, name, generationRow, Position{})
 }

@@ -1,12 +1,9 @@
 package catalog
 
 import (
-	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/refold/refold/internal/backend"
-	"github.com/refold/refold/internal/data"
 	"github.com/refold/refold/internal/history"
 )
 
@@ -16,6 +13,7 @@ type evolution struct {
 	// there are none, or if they are refused.
 	document *document
 	steps    []func(backend.Tx) error
+	toRead   []*history.Capability // whose stored rows must be readable
 	refusal  error
 }
 
@@ -39,7 +37,16 @@ func (s *Session) Evolve() error {
 			return err
 		}
 	}
-	return s.save(plan.document)
+	if err := s.save(plan.document); err != nil {
+		return err
+	}
+	if err := s.checkReadable(plan.toRead); err != nil {
+		return err
+	}
+	if s.state.lacksLikenesses() {
+		return s.saveSkipList(s.Skipped(), nil)
+	}
+	return nil
 }
 
 // planner works out an evolution.
@@ -54,6 +61,7 @@ func planEvolution(schema *Schema, state *schemaState) evolution {
 	if !state.catalogued || state.format < len(migrations) {
 		p.edit().Adopted = own == nil
 	}
+	p.planUpkeep(schema)
 	if own == nil {
 		return p.plan
 	}
@@ -62,12 +70,44 @@ func planEvolution(schema *Schema, state *schemaState) evolution {
 			return evolution{refusal: err}
 		}
 	}
+	for i, c := range schema.Layout.Capabilities {
+		p.planTraits(own.Tables[1+i], c)
+	}
 	for _, kind := range schema.Layout.Kinds {
 		if err := p.planKind(kind.Name, describeKind(kind, schema.Layout)); err != nil {
 			return evolution{refusal: err}
 		}
 	}
 	return p.plan
+}
+
+// planUpkeep mends what can be mended with no rebuild, and fills in what the first release
+// did not record.
+func (p *planner) planUpkeep(schema *Schema) {
+	if p.state.format > 0 && !p.state.hasPositions {
+		p.addStep(func(tx backend.Tx) error { return tx.Drop(positionsTable.Name) })
+		p.addStep(func(tx backend.Tx) error { return tx.Create(positionsTable) })
+	}
+	for name, table := range p.state.tables {
+		_, isHistory := p.state.document.Tables[name]
+		if table.ThoughtTiny && (isHistory || p.state.owners[name] != "") {
+			p.addStep(func(tx backend.Tx) error { return tx.ForgetStatistics(name) })
+		}
+	}
+	for _, projection := range schema.Projections {
+		entry := p.state.document.Projections[projection.Name]
+		if entry.Stamp == projection.stamp && entry.Details == "" && projection.hasDetails {
+			entry.Details = projection.details
+			p.edit().Projections[projection.Name] = entry
+		}
+	}
+	if p.state.lacksLikenesses() {
+		p.edit()
+	}
+}
+
+func (st *schemaState) lacksLikenesses() bool {
+	return st.document.Adopted && slices.ContainsFunc(st.document.Skipped, func(seq int64) bool { return st.document.Likenesses[seq] == nil })
 }
 
 // edit returns the plan's document, which starts as a copy of the stored one.
@@ -81,120 +121,4 @@ func (p *planner) edit() *document {
 func (p *planner) addStep(step func(backend.Tx) error) {
 	p.edit()
 	p.plan.steps = append(p.plan.steps, step)
-}
-
-func (p *planner) planTable(declared *data.Shape) error {
-	entry, exists := p.state.document.Tables[declared.Name]
-	actual := p.state.tables[declared.Name]
-	signature := digest(declared.Signature())
-	if !exists && actual != nil {
-		const advice = "to read another program's log, adopt it with Schema.Log"
-		return backend.Incompatible("the name %s is taken by something that refold did not make; %s", declared.Name, advice)
-	}
-	if !exists {
-		p.edit().Tables[declared.Name] = tableEntry{Shape: declared, Accepted: []string{signature}}
-		p.addStep(func(tx backend.Tx) error { return tx.Create(declared) })
-		p.addStep(func(tx backend.Tx) error { return tx.Seal(declared) })
-		return nil
-	}
-	if !slices.Contains(entry.Accepted, signature) {
-		grown, err := p.planColumns(entry.Shape, declared)
-		if err != nil {
-			return err
-		}
-		p.edit().Tables[declared.Name] = tableEntry{Shape: grown, Accepted: append(slices.Clone(entry.Accepted), signature)}
-	}
-	for _, index := range actual.MissingIndexes(declared) {
-		p.addStep(func(tx backend.Tx) error { return tx.AddIndex(declared, index) })
-	}
-	return nil
-}
-
-// planColumns returns the stored shape with the declared one's additions.
-func (p *planner) planColumns(stored, declared *data.Shape) (*data.Shape, error) {
-	grown := &data.Shape{Name: stored.Name, Keys: stored.Keys, Indexes: declared.Indexes}
-	for _, was := range stored.Columns {
-		if change := lossyChange(was, declared); change != "" {
-			const advice = "history cannot be rewritten, so keep the field as it was, and add a nullable column or a new capability"
-			return nil, backend.Incompatible("%s; %s", change, advice)
-		}
-		was.Leaves = declared.Columns[declared.Index(was.Name)].Leaves
-		grown.Columns = append(grown.Columns, was)
-	}
-	for _, column := range declared.Columns {
-		if stored.Index(column.Name) >= 0 {
-			continue
-		}
-		if !column.Nullable && column.Default == nil {
-			const format = `old records have no value for the new column %s.%s; make its field a pointer, or tag it db:"%[2]s,default=..."`
-			return nil, backend.Incompatible(format, stored.Name, column.Name)
-		}
-		grown.Columns = append(grown.Columns, column)
-		p.addStep(func(tx backend.Tx) error { return tx.AddColumn(stored.Name, column) })
-	}
-	return grown, nil
-}
-
-// lossyChange says how a declaration would misread a stored column, or returns "".
-func lossyChange(was data.Column, declared *data.Shape) string {
-	name := declared.Name + "." + was.Name
-	place := declared.Index(was.Name)
-	if place < 0 {
-		return fmt.Sprintf("column %s was removed or renamed", name)
-	}
-	is := declared.Columns[place]
-	if is.Type != was.Type || is.Nullable != was.Nullable {
-		return fmt.Sprintf("column %s was %s and is now %s", name, describeType(was), describeType(is))
-	}
-	for _, leaf := range was.Leaves {
-		if !slices.Contains(is.Leaves, leaf) {
-			return fmt.Sprintf("%s in column %s was removed, renamed or retyped", leaf, name)
-		}
-	}
-	return ""
-}
-
-func describeType(c data.Column) string {
-	if c.Nullable {
-		return "nullable " + string(c.Type)
-	}
-	return string(c.Type)
-}
-
-func describeKind(kind *history.Kind, layout *history.Layout) kindEntry {
-	var entry kindEntry
-	for _, use := range kind.Uses {
-		table := layout.TableOf(use.Capability)
-		if use.Optional {
-			entry.Optional = append(entry.Optional, table)
-		} else {
-			entry.Required = append(entry.Required, table)
-		}
-	}
-	slices.Sort(entry.Required)
-	slices.Sort(entry.Optional)
-	return entry
-}
-
-func (p *planner) planKind(name string, is kindEntry) error {
-	was, exists := p.state.document.Kinds[name]
-	signature := digest(fmt.Sprintf("required %s optional %s", strings.Join(is.Required, ","), strings.Join(is.Optional, ",")))
-	if slices.Contains(was.Accepted, signature) {
-		return nil
-	}
-	for _, table := range was.tables() {
-		if !slices.Contains(is.tables(), table) {
-			const format = "kind %s no longer carries %s, which its old records have; keep it as Optional, or declare a new kind"
-			return backend.Incompatible(format, name, table)
-		}
-	}
-	for _, table := range is.Required {
-		if exists && !slices.Contains(was.Required, table) {
-			const format = "kind %s now requires %s, which its old records lack; make it Optional, or declare a new kind"
-			return backend.Incompatible(format, name, table)
-		}
-	}
-	is.Accepted = append(slices.Clone(was.Accepted), signature)
-	p.edit().Kinds[name] = is
-	return nil
 }

@@ -38,15 +38,14 @@ func createOwnTables(tx backend.Tx) error {
 	return nil
 }
 
-// readFormat returns the database's format, or 0 if refold has never written to it.
+// readFormat returns the format of a database that has a format table.
 func readFormat(tx backend.Tx) (int, error) {
-	found, err := tx.Inspect(formatTable.Name)
-	if err != nil || len(found) == 0 {
-		return 0, err
-	}
 	format, err := backend.Integer(tx.Query("SELECT max(version) FROM refold_format"))
 	if err != nil {
 		return 0, err
+	}
+	if format < 1 {
+		return 0, backend.Lost("refold_format is empty")
 	}
 	if int(format) > len(migrations) {
 		return 0, backend.Incompatible("it has format %d, and this build knows formats up to %d; use a newer build", format, len(migrations))

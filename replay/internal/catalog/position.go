@@ -1,7 +1,7 @@
 package catalog
 
 import (
-	"fmt"
+	"errors"
 	"math/rand/v2"
 	"strings"
 
@@ -50,34 +50,57 @@ func (s *Session) PositionAt(p *Projection, seq int64) (Position, error) {
 	return Position{Seq: seq, Fingerprint: fingerprint}, err
 }
 
-// readPositions reads the head and the positions, in one statement.
+// readPositions reads the head and the positions. If the positions' pages are damaged the
+// session goes on without them, since a copy needs only history.
 func (s *Session) readPositions() error {
-	layout := s.Schema.Layout
-	s.Head = 0
+	withPositions := s.state.catalogued && s.state.hasPositions
+	err := s.readHead(withPositions)
+	if withPositions && errors.Is(err, backend.ErrCorrupt) {
+		s.positionsErr = err
+		err = s.readHead(false)
+	}
+	return backend.LostIfCorrupt(err)
+}
+
+// readHead needs only one statement, with the positions or without.
+func (s *Session) readHead(withPositions bool) error {
 	s.positions = make(map[string]Position, len(s.Schema.Projections)+1)
-	if s.state.stored.Tables[layout.Header.Name] == nil {
+	if s.state.stored.Tables[s.Schema.Layout.Header.Name] == nil {
 		return nil
 	}
-	head := "SELECT (" + layout.HeadQuery() + ")"
-	rows := s.Tx.Query(head + ", '', 0, 0, ''")
-	if s.state.catalogued {
-		rows = s.Tx.Query(head+", projection, seq, revision, fingerprint FROM refold_positions WHERE history = $1", data.Text(s.Schema.Name))
+	var args backend.Args
+	sql := "SELECT " + s.Schema.History.SelectHead(&s.state.stored, s.seen, &args)
+	if withPositions {
+		sql += ", projection, seq, revision, fingerprint FROM (SELECT 1) one" +
+			" LEFT JOIN refold_positions ON history = " + args.Add(data.Text(s.Schema.Name))
 	}
-	for row, err := range rows {
+	for row, err := range s.Tx.Query(sql, args...) {
 		if err != nil {
 			return err
 		}
-		if row[0].Class > data.ClassInt {
-			header := layout.Header
-			return backend.Incompatible("%s.%s holds %s, and a position must be an integer", header.Name, header.Position, row[0].Describe())
+		s.latest, err = s.Schema.History.ReadHead(row, s.seen)
+		if err != nil {
+			return err
 		}
-		s.Head = row[0].Int
-		s.positions[row[1].Text] = Position{Seq: row[2].Int, Revision: row[3].Int, Fingerprint: row[4].Text}
-	}
-	if len(s.positions) == 0 {
-		return fmt.Errorf("%w: refold_positions has lost its rows; restore a backup", backend.ErrCorrupt)
+		s.Head = s.latest.Seq
+		if p := row[history.HeadColumns:]; withPositions && p[0].Class != data.ClassNull {
+			s.positions[p[0].Text] = Position{Seq: p[1].Int, Revision: p[2].Int, Fingerprint: p[3].Text}
+		}
 	}
 	return nil
+}
+
+// Appended notes the latest record that the transaction has appended.
+func (s *Session) Appended(record history.Header) {
+	s.latest = history.Mark{Seq: record.Seq, Micros: record.At.UnixMicro()}
+}
+
+// RereadLatest returns the latest seq, after a caller may have rolled some appends back.
+func (s *Session) RereadLatest() (int64, error) {
+	began := s.Head
+	err := s.readPositions()
+	s.Head = began
+	return s.latest.Seq, err
 }
 
 // writePosition stores a position under a fresh revision. That is random, so that one

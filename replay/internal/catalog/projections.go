@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/refold/refold/internal/advice"
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/data"
 )
@@ -21,13 +22,19 @@ func (s *Session) CheckOwnership(chosen []*Projection) error {
 				const format = "the name %s, which projection %s wants, is taken by something that refold did not make; rename one of them"
 				return backend.Incompatible(format, name, p.Name)
 			case owner != "" && owner != p.Name && !slices.Contains(chosen, s.Schema.Named(owner)):
-				const format = "table %s of projection %s belongs to projection %s; rebuild both together or, " +
-					"if that one is retired, remove it with rebuild-projections --drop %[3]s"
-				return backend.Incompatible(format, name, p.Name, owner)
+				return s.refuseTakenTable(name, p.Name, owner)
 			}
 		}
 	}
 	return nil
+}
+
+func (s *Session) refuseTakenTable(table, projection, owner string) error {
+	taken := fmt.Sprintf("table %s of projection %s belongs to projection %s", table, projection, owner)
+	if s.Schema.Named(owner) != nil {
+		return backend.Incompatible("%s; rebuild both together", taken)
+	}
+	return backend.Incompatible("%s, which this build does not declare; once no running build does, %s", taken, advice.Drop(owner))
 }
 
 // RecordBuilt records that this build has made some projections' rows, up to the head.
@@ -45,16 +52,21 @@ func (s *Session) RecordBuilt(built []*Projection) error {
 			}
 		}
 		superseded := was.Superseded
-		if existed {
+		if existed && was.Stamp != p.stamp {
 			superseded = append(superseded, was.Stamp)
+		} else if was.Details != "" {
+			superseded = append(superseded, identity(was.Stamp, was.Details))
 		}
+		isThisBuild := func(stamp string) bool { return stamp == p.stamp || stamp == identity(p.stamp, p.details) }
 		d.Projections[p.Name] = projectionEntry{
 			Version:    p.Fold.Version,
 			Stamp:      p.stamp,
-			Superseded: slices.DeleteFunc(superseded, func(stamp string) bool { return stamp == p.stamp }),
+			Details:    p.details,
+			Superseded: slices.DeleteFunc(superseded, isThisBuild),
 			Tables:     p.Tables,
 			Skipped:    d.Skipped,
 		}
+		delete(d.Dropped, p.Name)
 		position, err := s.PositionAt(p, s.Head)
 		if err != nil {
 			return err
@@ -72,6 +84,9 @@ func (s *Session) DropRetired(names []string) error {
 		return nil
 	}
 	d := s.state.document.clone()
+	if d.Dropped == nil {
+		d.Dropped = map[string][]string{}
+	}
 	for _, name := range names {
 		if s.Schema.Named(name) != nil {
 			return fmt.Errorf("projection %s is not retired: this build declares it; take it out of the schema first", name)
@@ -90,16 +105,7 @@ func (s *Session) DropRetired(names []string) error {
 			return err
 		}
 		delete(d.Projections, name)
+		d.Dropped[name] = append(entry.Superseded, entry.Stamp)
 	}
-	return s.save(d)
-}
-
-// Scratch returns the tables that an online rebuild has yet to drop.
-func (s *Session) Scratch() []string { return s.state.document.Scratch }
-
-// SetScratch records the tables that an online rebuild has yet to drop.
-func (s *Session) SetScratch(tables []string) error {
-	d := s.state.document.clone()
-	d.Scratch = tables
 	return s.save(d)
 }

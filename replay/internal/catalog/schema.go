@@ -31,7 +31,9 @@ type Projection struct {
 	Fold   *fold.Projection
 	Index  int // among the schema's Projections
 	Tables []string
-	stamp  string
+
+	stamp, details string
+	hasDetails     bool
 }
 
 // NewSchema checks that projections fit a history, and that each table has one owner.
@@ -58,6 +60,7 @@ func (s *Schema) add(declared *fold.Projection) error {
 		}
 	}
 	p := &Projection{Name: declared.Name, Fold: declared, Index: len(s.Projections), stamp: stamp(declared, s.Layout)}
+	p.details, p.hasDetails = details(declared, s.Own() == nil)
 	for _, table := range declared.Tables {
 		name := table.Shape.Name
 		if s.Layout.Sources[name] != "" {

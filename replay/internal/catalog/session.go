@@ -18,7 +18,22 @@ type Session struct {
 	database  *Database
 	state     *schemaState
 	positions map[string]Position
-	saved     bool // it has changed the catalog
+	// positionsErr is what kept the positions from being read.
+	positionsErr error
+	// seen is the latest record that the store knew of before the transaction began, and
+	// latest is the one that the transaction knows of.
+	seen, latest history.Mark
+	saved        bool // it has changed the catalog
+}
+
+// run reads the state of the database in a transaction, and then runs fn.
+func (s *Session) run(tx backend.Tx, fn func(*Session) error) error {
+	s.Tx = tx
+	if err := s.refreshSchemaState(); err != nil {
+		return err
+	}
+	s.database.see(s.latest)
+	return fn(s)
 }
 
 // History returns history as this transaction sees it.
@@ -44,7 +59,7 @@ func (s *Session) WithReadConn(ctx context.Context, fn func(*Session) error) err
 		return fn(s)
 	}
 	defer tx.Rollback()
-	return s.database.inSession(ctx, tx, fn)
+	return s.database.newSession(ctx, s.seen).run(tx, fn)
 }
 
 // refreshSchemaState takes the cached state if it still holds, and otherwise loads another.
@@ -62,8 +77,8 @@ func (s *Session) refreshSchemaState() error {
 	if err := s.reloadSchemaState(); err != nil {
 		return err
 	}
-	// With no catalog there is no generation, so nothing would show that one had been made.
-	if s.state.catalogued {
+	// With no generation, nothing would show that the catalog had changed.
+	if s.state.generation != 0 {
 		s.database.cached.Store(s.state)
 	}
 	return nil

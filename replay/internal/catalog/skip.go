@@ -2,33 +2,104 @@ package catalog
 
 import (
 	"fmt"
+	"maps"
 	"slices"
+
+	"github.com/refold/refold/internal/history"
 )
 
-// Skipped returns the seqs that every replay and read passes over, in order.
+// Skipped returns the seqs on the skip list, in order.
 func (s *Session) Skipped() []int64 { return slices.Clone(s.state.stored.Skipped) }
 
-// EditSkipList adds seqs to the skip list, and removes others. Doing so twice is harmless.
-func (s *Session) EditSkipList(add, remove []int64) error {
-	if len(add)+len(remove) == 0 {
-		return nil
-	}
-	if err := s.Evolve(); err != nil {
-		return err
-	}
-	d := s.state.document.clone()
-	for _, seq := range slices.Concat(add, remove) {
-		exists, err := s.History().Has(seq)
+// IsOnSkipList reports whether a seq is on the skip list.
+func (s *Session) IsOnSkipList(seq int64) bool {
+	_, listed := slices.BinarySearch(s.state.stored.Skipped, seq)
+	return listed
+}
+
+// StillSkipped is Skipped less the seqs that an adopted log has given to other records.
+func (s *Session) StillSkipped() ([]int64, error) {
+	still := []int64{}
+	for _, seq := range s.state.stored.Skipped {
+		skipped, err := s.History().IsSkipped(seq)
 		if err != nil {
+			return nil, err
+		}
+		if skipped {
+			still = append(still, seq)
+		}
+	}
+	return still, nil
+}
+
+// EditSkipList adds seqs to the skip list, and removes others. Doing so twice is harmless.
+// It also removes those that no longer hold the record that was skipped.
+func (s *Session) EditSkipList(add, remove []int64) error {
+	if !s.Catalogued() && len(add) > 0 {
+		if err := s.Evolve(); err != nil {
 			return err
 		}
-		if !exists && !slices.Contains(d.Skipped, seq) {
-			return fmt.Errorf("there is no record %d; the head is %d", seq, s.Head)
+	}
+	for _, seq := range slices.Concat(add, remove) {
+		if err := s.checkSkippable(seq); err != nil {
+			return err
 		}
 	}
-	d.Skipped = slices.DeleteFunc(d.Skipped, func(seq int64) bool { return slices.Contains(remove, seq) })
-	d.Skipped = append(d.Skipped, add...)
-	slices.Sort(d.Skipped)
-	d.Skipped = slices.Compact(d.Skipped)
+	still, err := s.StillSkipped()
+	if err != nil {
+		return err
+	}
+	wanted := map[int64]bool{}
+	for _, seq := range still {
+		wanted[seq] = true
+	}
+	for _, seq := range remove {
+		delete(wanted, seq)
+	}
+	for _, seq := range add {
+		wanted[seq] = true
+	}
+	return s.saveSkipList(slices.Sorted(maps.Keys(wanted)), add)
+}
+
+// checkSkippable also allows a seq that has no record but has a stray row, since skipping
+// is how such a row is set aside.
+func (s *Session) checkSkippable(seq int64) error {
+	if s.IsOnSkipList(seq) {
+		return nil
+	}
+	found, err := s.History().HasAnyRow(seq)
+	if err == nil && !found {
+		return fmt.Errorf("there is no record %d; the head is %d", seq, s.Head)
+	}
+	return err
+}
+
+// saveSkipList notes the likeness of each record that is newly skipped, or that has none yet.
+func (s *Session) saveSkipList(skipped, added []int64) error {
+	old := s.state.document
+	likenesses := maps.Clone(old.Likenesses)
+	for _, seq := range added {
+		delete(likenesses, seq)
+	}
+	d := old.clone()
+	d.Skipped = skipped
+	d.Likenesses = map[int64]history.Likeness{}
+	for _, seq := range skipped {
+		likeness, known := likenesses[seq]
+		if !known {
+			var err error
+			likeness, err = s.History().Likeness(seq)
+			if err != nil {
+				return err
+			}
+		}
+		if likeness != nil {
+			d.Likenesses[seq] = likeness
+		}
+	}
+	if d.String() == old.String() {
+		return nil
+	}
 	return s.save(d)
 }

@@ -19,9 +19,7 @@ func stamp(p *fold.Projection, layout *history.Layout) string {
 		parts = append(parts, "kind "+kind.Name)
 	}
 	for _, input := range p.Inputs {
-		shape := *input.Table.Shape
-		shape.Indexes = nil // An index on history changes no projected row.
-		parts = append(parts, fmt.Sprintf("input %s %s %s %s", input.Source, input.Name, input.Position, shape.Signature()))
+		parts = append(parts, describeInput(input))
 	}
 	for _, table := range p.Tables {
 		parts = append(parts, "table "+table.Shape.Signature())
@@ -32,7 +30,39 @@ func stamp(p *fold.Projection, layout *history.Layout) string {
 	return digest(fmt.Sprintf("version %d\n%s\n%s\ncode %s", p.Version, layout.Signature, declarations, code))
 }
 
+func describeInput(input *history.Capability) string {
+	shape := *input.Table.Shape
+	shape.Indexes = nil // An index on history changes no projected row.
+	return fmt.Sprintf("input %s %s %s %s", input.Source, input.Name, input.Position, shape.Signature())
+}
+
 func digest(text string) string {
 	sum := sha256.Sum256([]byte(text))
 	return hex.EncodeToString(sum[:12])
+}
+
+// details digests what else decides a projection's rows. The first release left it out of the
+// stamp, and adding it there would make stored projections stale for nothing. It also
+// reports whether there is any such thing.
+func details(p *fold.Projection, adopted bool) (sum string, some bool) {
+	var parts []string
+	tables := slices.Clone(p.Tables)
+	for _, input := range p.Inputs {
+		tables = append(tables, input.Table)
+		for _, kind := range p.Kinds {
+			// Giving an adopted kind a capability changes what its old records carry.
+			if adopted && kind.Carries(input) {
+				parts = append(parts, fmt.Sprintf("%q carries %s", kind.Name, describeInput(input)))
+			}
+		}
+	}
+	for _, t := range tables {
+		for _, trait := range traitsOf(t.Shape) {
+			if trait.Form != "" || trait.Range == "float32" {
+				parts = append(parts, fmt.Sprintf("%s.%s %s %s%s", t.Shape.Name, trait.Column, trait.Path, trait.Form, trait.Range))
+			}
+		}
+	}
+	slices.Sort(parts)
+	return digest(strings.Join(slices.Compact(parts), "\n")), len(parts) > 0
 }

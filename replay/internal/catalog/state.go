@@ -1,11 +1,11 @@
 package catalog
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/refold/refold/internal/backend"
+	"github.com/refold/refold/internal/data"
 	"github.com/refold/refold/internal/history"
 )
 
@@ -17,6 +17,7 @@ type schemaState struct {
 
 	format       int
 	catalogued   bool
+	hasPositions bool // their table is there, and has its shape
 	document     *document
 	owners       map[string]string // the projection that the document gives each table to
 	otherHistory map[string]string // the history that each table of another document belongs to
@@ -31,10 +32,10 @@ type schemaState struct {
 func loadSchemaState(tx backend.Tx, schema *Schema) (*schemaState, error) {
 	state := &schemaState{schemaVersion: tx.SchemaVersion(), unreadable: map[string]Status{}}
 	if err := state.readCatalog(tx, schema.Name); err != nil {
-		return nil, err
+		return nil, backend.LostIfCorrupt(err)
 	}
 	if err := state.inspectTables(tx, schema); err != nil {
-		return nil, err
+		return nil, backend.LostIfCorrupt(err)
 	}
 	if err := state.findHistory(schema); err != nil {
 		return nil, err
@@ -52,11 +53,20 @@ func (st *schemaState) readCatalog(tx backend.Tx, name string) error {
 	st.document = newDocument()
 	st.owners = map[string]string{}
 	st.otherHistory = map[string]string{}
-	format, err := readFormat(tx)
-	if err != nil || format == 0 {
+	own, err := tx.Inspect(formatTable.Name, catalogTable.Name, positionsTable.Name)
+	if err != nil || len(own) == 0 {
 		return err
 	}
-	st.format = format
+	for _, shape := range []*data.Shape{formatTable, catalogTable} {
+		if table := own[shape.Name]; table == nil || !table.Has(shape.Names()) {
+			return backend.Lost("%s is missing, or has lost a column", shape.Name)
+		}
+	}
+	st.format, err = readFormat(tx)
+	if err != nil {
+		return err
+	}
+	st.hasPositions = own[positionsTable.Name] != nil && own[positionsTable.Name].Has(positionsTable.Names())
 	documents, err := readDocuments(tx)
 	if err != nil {
 		return err
@@ -99,18 +109,18 @@ func (st *schemaState) findHistory(schema *Schema) error {
 	if err := schema.History.Check(st.tables); err != nil {
 		return err
 	}
-	st.stored = history.Stored{Tables: map[string]*backend.Table{}, Skipped: st.document.Skipped}
+	st.stored = history.Stored{Tables: map[string]*backend.Table{}, Skipped: st.document.Skipped, Likenesses: st.document.Likenesses}
 	if adopted {
 		st.stored.Tables = st.tables
 	}
 	for _, name := range slices.Sorted(maps.Keys(st.document.Tables)) {
 		table, shape := st.tables[name], st.document.Tables[name].Shape
 		if table == nil || !table.IsTable {
-			return fmt.Errorf("%w: history table %s is missing; restore a backup", backend.ErrCorrupt, name)
+			return backend.Lost("history table %s is missing from the schema that holds the catalog", name)
 		}
 		for _, column := range shape.Columns {
 			if _, found := table.Column(column.Name); !found {
-				return fmt.Errorf("%w: history table %s has lost column %s; restore a backup", backend.ErrCorrupt, name, column.Name)
+				return backend.Lost("history table %s has lost column %s", name, column.Name)
 			}
 		}
 		st.stored.Tables[name] = table

@@ -56,7 +56,11 @@ func (st *schemaState) projectionStatus(p *Projection) Status {
 	entry, built := st.document.Projections[p.Name]
 	version := p.Fold.Version
 	mismatch := st.firstTableMismatch(p)
+	otherDetails := entry.Details != "" && entry.Details != p.details
 	switch {
+	case !built && st.successor(p) != "":
+		status.State = Superseded
+		status.Reason = fmt.Sprintf("a later build dropped it, and gave its table to projection %s", st.successor(p))
 	case !built:
 		status.Reason = "it has not been built"
 	case entry.Version > version:
@@ -68,6 +72,11 @@ func (st *schemaState) projectionStatus(p *Projection) Status {
 	case entry.Stamp != p.stamp:
 		const format = "the stamp differs (stored: version %d, %s; this build: version %d, %s)"
 		status.Reason = fmt.Sprintf(format, entry.Version, entry.Stamp, version, p.stamp)
+	case otherDetails && slices.Contains(entry.Superseded, identity(p.stamp, p.details)):
+		status.State = Superseded
+		status.Reason = "a build that reads its records differently replaced this build's rows"
+	case otherDetails:
+		status.Reason = "its kinds carry other capabilities now, or its JSON has another form"
 	case mismatch != "":
 		status.Reason = mismatch
 	case !slices.Equal(entry.Skipped, st.document.Skipped):
@@ -76,6 +85,20 @@ func (st *schemaState) projectionStatus(p *Projection) Status {
 		status.State = Current
 	}
 	return status
+}
+
+// successor returns the projection that took over a table when this very one was dropped,
+// as happens when a later build renames it.
+func (st *schemaState) successor(p *Projection) string {
+	if !slices.Contains(st.document.Dropped[p.Name], p.stamp) {
+		return ""
+	}
+	for _, table := range p.Tables {
+		if owner := st.owners[table]; owner != "" {
+			return owner
+		}
+	}
+	return ""
 }
 
 func (st *schemaState) firstTableMismatch(p *Projection) string {
@@ -106,7 +129,7 @@ func (st *schemaState) tableMismatch(shape *data.Shape) string {
 func (st *schemaState) findUnreadable(p *Projection, status Status) {
 	for _, table := range p.Fold.Tables {
 		shape := table.Shape
-		if actual := st.ownTable(shape.Name); actual == nil || !actual.Has(shape.Names()) {
+		if actual := st.ownTable(shape.Name); actual == nil || !actual.Readable(shape) {
 			status.Reason = st.tableMismatch(shape)
 			st.unreadable[shape.Name] = status
 		}
@@ -120,11 +143,27 @@ func (s *Session) Unreadable(table string) (Status, bool) {
 	return status, unreadable
 }
 
+// IsBuilt reports whether some build has made a projection's rows.
+func (s *Session) IsBuilt(p *Projection) bool {
+	_, built := s.state.document.Projections[p.Name]
+	return built
+}
+
+// HasSameStamp reports whether a projection's rows were made by this code, whatever
+// has become of them since.
+func (s *Session) HasSameStamp(p *Projection) bool {
+	entry := s.state.document.Projections[p.Name]
+	return entry.Stamp == p.stamp && (entry.Details == "" || entry.Details == p.details)
+}
+
 // IsSuperseded reports whether a later build has taken any of the projections.
 func (s *Session) IsSuperseded() bool { return s.state.verdicts.Any(Superseded) }
 
 // Statuses returns the state of each declared projection.
 func (s *Session) Statuses() (Statuses, error) {
+	if s.positionsErr != nil {
+		return nil, s.positionsErr
+	}
 	statuses := slices.Clone(s.state.verdicts)
 	for i, p := range s.Schema.Projections {
 		status := &statuses[i]
@@ -132,7 +171,7 @@ func (s *Session) Statuses() (Statuses, error) {
 		if status.State != Current {
 			continue
 		}
-		state, reason, err := s.judgePosition(p)
+		state, reason, err := s.JudgePosition(p)
 		if err != nil {
 			return nil, err
 		}
@@ -141,7 +180,8 @@ func (s *Session) Statuses() (Statuses, error) {
 	return statuses, nil
 }
 
-func (s *Session) judgePosition(p *Projection) (state State, reason string, err error) {
+// JudgePosition says what a projection's position makes of it, whatever its stamp.
+func (s *Session) JudgePosition(p *Projection) (state State, reason string, err error) {
 	stored, placed := s.positions[p.Name]
 	now, err := s.PositionAt(p, stored.Seq)
 	switch {

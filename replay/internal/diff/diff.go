@@ -5,6 +5,7 @@ package diff
 import (
 	"context"
 	"errors"
+	"math"
 	"slices"
 	"strings"
 
@@ -31,13 +32,20 @@ type Difference struct {
 type Table struct {
 	shape    *data.Shape
 	expected *spill.File
+	through  int64
 }
 
 // NewTable returns a table that expects no rows yet. It must be closed.
-func NewTable(shape *data.Shape) *Table { return &Table{shape: shape, expected: spill.New(shape)} }
+func NewTable(shape *data.Shape) *Table {
+	return &Table{shape: shape, expected: spill.New(shape), through: math.MaxInt64}
+}
 
 // Expect takes what a pass drains for the table. It is a data.Sink.
 func (t *Table) Expect(change data.Change) error { return t.expected.Add(change) }
+
+// StopAt leaves out of the expected rows those that records after a seq wrote. They are
+// still checked for duplicate keys.
+func (t *Table) StopAt(seq int64) { t.through = seq }
 
 // Close removes the temporary file.
 func (t *Table) Close() { t.expected.Close() }
@@ -66,7 +74,10 @@ func (t *Table) Walk(ctx context.Context, db backend.Inspector, actual *backend.
 	if err != nil {
 		return Summary{}, err
 	}
-	w := &walker{shape: t.shape, columns: t.StoredColumns(actual), expected: expected, visit: visit}
+	w := &walker{shape: t.shape, columns: t.StoredColumns(actual), expected: expected, through: t.through, visit: visit}
+	if err := w.skipLater(); err != nil {
+		return Summary{}, err
+	}
 	if actual != nil && actual.Has(t.shape.KeyNames()) {
 		if err := w.walkStored(pipeline.ReadAhead(db.Scan(actual, w.columns, t.shape.Keys))); err != nil {
 			return Summary{}, err
@@ -84,8 +95,25 @@ type walker struct {
 	shape    *data.Shape
 	columns  []string // of a stored row
 	expected *spill.Cursor
+	through  int64
 	visit    func(Difference) error
 	summary  Summary
+}
+
+func (w *walker) next() error {
+	if err := w.expected.Next(); err != nil {
+		return err
+	}
+	return w.skipLater()
+}
+
+func (w *walker) skipLater() error {
+	for w.expected.Valid() && w.expected.Origin.Seq > w.through {
+		if err := w.expected.Next(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (w *walker) walkStored(stored data.Rows) error {
@@ -103,7 +131,7 @@ func (w *walker) walkStored(stored data.Rows) error {
 		packed = data.PackAll(packed, row[w.shape.Keys:])
 		if w.expected.Valid() && !w.expected.Removed && string(packed) == string(w.expected.Row) {
 			w.summary.Rows++
-			err = w.expected.Next()
+			err = w.next()
 		} else {
 			err = w.place(row, string(packed[:keyLen]))
 		}
@@ -135,7 +163,7 @@ func (w *walker) place(stored []data.Value, key string) error {
 			return err
 		}
 	}
-	return w.expected.Next()
+	return w.next()
 }
 
 // hasOrderedKey is false for a key of the wrong type, which has no place in the order
@@ -162,7 +190,7 @@ func (w *walker) missBefore(key string) error {
 				return err
 			}
 		}
-		if err := w.expected.Next(); err != nil {
+		if err := w.next(); err != nil {
 			return err
 		}
 	}

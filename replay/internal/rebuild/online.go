@@ -3,12 +3,13 @@ package rebuild
 import (
 	"context"
 	"errors"
-	"log/slog"
+	"fmt"
 	"math"
 	"slices"
 
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/data"
+	"github.com/refold/refold/internal/fold"
 	"github.com/refold/refold/replay/internal/catalog"
 )
 
@@ -29,6 +30,7 @@ const (
 //  5. Fold those under the write lock, and publish.
 //  6. Drop the scratch tables.
 type Online struct {
+	runner Runner
 	build  *build
 	staged backend.Staged
 	queue  queue
@@ -48,44 +50,64 @@ func StageOnline(s *catalog.Session, job Job) (*Online, error) {
 		return nil, err
 	}
 	o := &Online{build: b, staged: staged, tails: map[*data.Shape]*tail{}}
-	scratch := slices.Clone(s.Scratch())
-	for _, r := range b.replacements {
-		scratch = append(scratch, r.NewName, r.AuxName)
-	}
 	for _, p := range b.patches {
-		t := newTail(p, b.scratch.Next("log"))
-		o.tails[p.shape] = t
-		scratch = append(scratch, t.log.Name)
+		o.tails[p.shape] = newTail(p)
 	}
-	return o, s.SetScratch(scratch)
+	return o, nil
 }
 
 // Finish loads the staged tables, switches to them, and clears up.
-func (o *Online) Finish(ctx context.Context, db *catalog.Database, logger *slog.Logger) (Result, error) {
+func (o *Online) Finish(ctx context.Context, runner Runner) (Result, error) {
 	defer o.build.close()
-	err := o.loadAndSwitch(ctx, db)
-	// The outcome is settled. What cannot be cleared now, the next rebuild clears.
-	afterErr := ClearScratch(ctx, db)
-	if err == nil {
-		afterErr = errors.Join(afterErr, db.Transact(context.WithoutCancel(ctx), backend.Snapshot, o.build.findOrphans))
+	o.runner = runner
+	if err := o.loadAndSwitch(ctx); err != nil {
+		err = runner.ifStillLocked(err)
+		_ = runner.ClearScratch(ctx) // What cannot be cleared now, the next rebuild clears.
+		return Result{}, err
 	}
-	if afterErr != nil {
-		logger.Warn("after an online rebuild", "error", afterErr)
+	// The switch has been committed, so nothing below can make the rebuild a failure.
+	result := &o.build.result
+	if err := runner.ClearScratch(ctx); err != nil {
+		result.Warnings = append(result.Warnings, "its scratch tables are left for the next rebuild to drop: "+err.Error())
 	}
-	return o.build.result, err
+	if err := runner.DB.Transact(context.WithoutCancel(ctx), backend.Snapshot, o.build.review); err != nil {
+		result.Warnings = append(result.Warnings, "the new rows could not be checked for orphans: "+err.Error())
+	}
+	return *result, nil
 }
 
-func (o *Online) loadAndSwitch(ctx context.Context, db *catalog.Database) error {
-	if err := o.replayToHead(ctx, db, o.build.expectOr(o.queue.add)); err != nil {
+func (o *Online) loadAndSwitch(ctx context.Context) error {
+	if err := o.runner.DB.Transact(ctx, backend.Snapshot, o.checkPages); err != nil {
 		return err
 	}
-	if err := o.trackAndDiff(ctx, db); err != nil {
+	if err := o.replayToHead(ctx, o.build.expectOr(o.queue.add)); err != nil {
 		return err
 	}
-	if err := o.converge(ctx, db); err != nil {
+	if err := o.trackAndDiff(ctx); err != nil {
 		return err
 	}
-	return db.Transact(ctx, backend.Bulk, o.switchOver)
+	if err := o.converge(ctx); err != nil {
+		return err
+	}
+	return o.runner.DB.Transact(ctx, backend.Bulk, func(s *catalog.Session) error { return o.runner.ifStillLocked(o.switchOver(s)) })
+}
+
+// checkPages refuses to replace a table whose pages are damaged. That would seem to work,
+// since the old table is dropped only after the switch, but the file would stay damaged.
+func (o *Online) checkPages(s *catalog.Session) error {
+	for _, r := range o.build.replacements {
+		if r.Existing == nil {
+			continue
+		}
+		faults, err := s.Tx.Verify(r.Table.Name)
+		if err != nil {
+			return err
+		}
+		if i := slices.IndexFunc(faults, func(f backend.Fault) bool { return f.Pages }); i >= 0 {
+			return fmt.Errorf("%w: in table %s: %s", backend.ErrCorrupt, r.Table.Name, faults[i].Detail)
+		}
+	}
+	return nil
 }
 
 // followOr returns a sink that gives each tail its table's rows, and load the rest.
@@ -100,24 +122,24 @@ func (o *Online) followOr(load data.Sink) data.Sink {
 
 // replayToHead folds a share of the records in each snapshot, and writes what is queued
 // between snapshots, until it reaches the head of one.
-func (o *Online) replayToHead(ctx context.Context, db *catalog.Database, sink data.Sink) error {
+func (o *Online) replayToHead(ctx context.Context, sink data.Sink) error {
 	for reached := false; !reached; {
-		err := db.Transact(ctx, backend.Snapshot, func(s *catalog.Session) (err error) {
-			reached, err = o.replaySome(s, snapshotRecords, sink)
+		err := o.runner.DB.Transact(ctx, backend.Snapshot, func(s *catalog.Session) (err error) {
+			reached, err = o.replaySome(s, fold.Limit{Records: snapshotRecords, Enough: o.queue.full}, sink)
 			return err
 		})
 		if err != nil {
 			return err
 		}
-		if err := o.writeQueue(ctx, db); err != nil {
+		if err := o.writeQueue(ctx); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// replaySome folds up to limit records, or all if that is zero. At the head it drains.
-func (o *Online) replaySome(s *catalog.Session, limit int64, sink data.Sink) (reached bool, err error) {
+// replaySome folds records up to a limit. At the head it drains.
+func (o *Online) replaySome(s *catalog.Session, limit fold.Limit, sink data.Sink) (reached bool, err error) {
 	if err := o.checkSameHistory(s); err != nil {
 		return false, err
 	}
@@ -132,9 +154,9 @@ func (o *Online) replaySome(s *catalog.Session, limit int64, sink data.Sink) (re
 	return true, o.build.replay.Drain(sink)
 }
 
-func (o *Online) writeQueue(ctx context.Context, db *catalog.Database) error {
+func (o *Online) writeQueue(ctx context.Context) error {
 	for !o.queue.empty() {
-		err := db.WriteThenYield(ctx, backend.Unordered, func(tx backend.Tx) error {
+		err := o.runner.writeThenYield(ctx, backend.Unordered, func(tx backend.Tx) error {
 			return o.queue.writeForOneTurn(o.build.loader(o.staged, tx))
 		})
 		if err != nil {
@@ -144,15 +166,15 @@ func (o *Online) writeQueue(ctx context.Context, db *catalog.Database) error {
 	return nil
 }
 
-func (o *Online) trackAndDiff(ctx context.Context, db *catalog.Database) error {
+func (o *Online) trackAndDiff(ctx context.Context) error {
 	for _, p := range o.build.patches {
 		t := o.tails[p.shape]
-		if err := db.WriteThenYield(ctx, backend.Bulk, func(tx backend.Tx) error { return tx.Track(t.log) }); err != nil {
+		if err := o.runner.writeThenYield(ctx, backend.Bulk, func(tx backend.Tx) error { return tx.Track(t.log) }); err != nil {
 			return err
 		}
-		err := db.Transact(ctx, backend.Snapshot, func(s *catalog.Session) error {
+		err := o.runner.DB.Transact(ctx, backend.Snapshot, func(s *catalog.Session) error {
 			// With the replay at this snapshot's head, what writers have added is no difference.
-			if _, err := o.replaySome(s, 0, o.followOr(o.queue.add)); err != nil {
+			if _, err := o.replaySome(s, fold.Limit{}, o.followOr(o.queue.add)); err != nil {
 				return err
 			}
 			return t.diff(s)
@@ -166,14 +188,14 @@ func (o *Online) trackAndDiff(ctx context.Context, db *catalog.Database) error {
 
 // converge follows the writers until what they add meanwhile is little, or has stopped
 // getting less.
-func (o *Online) converge(ctx context.Context, db *catalog.Database) error {
+func (o *Online) converge(ctx context.Context) error {
 	lastAdded := int64(math.MaxInt64)
 	for {
 		before := o.build.replay.Records()
-		if err := o.replayToHead(ctx, db, o.followOr(o.queue.add)); err != nil {
+		if err := o.replayToHead(ctx, o.followOr(o.queue.add)); err != nil {
 			return err
 		}
-		if err := db.Transact(ctx, backend.Snapshot, o.readLogs); err != nil {
+		if err := o.runner.DB.Transact(ctx, backend.Snapshot, o.readLogs); err != nil {
 			return err
 		}
 		added := o.build.replay.Records() - before
@@ -195,7 +217,7 @@ func (o *Online) readLogs(s *catalog.Session) error {
 
 // switchOver folds the last records under the write lock, and publishes.
 func (o *Online) switchOver(s *catalog.Session) error {
-	if _, err := o.replaySome(s, 0, o.followOr(o.build.loader(o.staged, s.Tx))); err != nil {
+	if _, err := o.replaySome(s, fold.Limit{}, o.followOr(o.build.loader(o.staged, s.Tx))); err != nil {
 		return err
 	}
 	if err := o.readLogs(s); err != nil {

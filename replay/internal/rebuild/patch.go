@@ -63,7 +63,7 @@ func (p *patch) findCorrections(s *catalog.Session, taken func(key string, d dif
 	return summary.Damage
 }
 
-// apply writes the corrections, and makes any index that the table lacks.
+// apply writes the corrections, and gives the table just the declared indexes.
 func (p *patch) apply(ctx context.Context, tx backend.Tx) error {
 	var total int64
 	for _, file := range p.corrections {
@@ -75,7 +75,13 @@ func (p *patch) apply(ctx context.Context, tx backend.Tx) error {
 			return err
 		}
 	}
-	for _, index := range p.existing.MissingIndexes(p.shape) {
+	kept, surplus := p.existing.WithoutSurplusIndexes(p.shape)
+	for _, name := range surplus {
+		if err := tx.DropIndex(name); err != nil {
+			return err
+		}
+	}
+	for _, index := range kept.MissingIndexes(p.shape) {
 		if err := tx.AddIndex(p.shape, index); err != nil {
 			return err
 		}

@@ -12,7 +12,8 @@ import (
 // Plain rebuilds projections within one write transaction.
 func Plain(s *catalog.Session, job Job) (Result, error) {
 	if len(job.Projections) == 0 {
-		return Result{Head: s.Head}, nil
+		unknown, err := s.UnknownKinds()
+		return Result{Head: s.Head, UnknownKinds: unknown}, err
 	}
 	b, err := newBuild(s, job)
 	if err != nil {
@@ -34,7 +35,7 @@ func Plain(s *catalog.Session, job Job) (Result, error) {
 	if err := b.publish(s, staged); err != nil {
 		return Result{}, err
 	}
-	err = b.findOrphans(s)
+	err = b.review(s)
 	return b.result, err
 }
 

@@ -15,13 +15,20 @@ const (
 
 // queue holds an online rebuild's changes between the snapshot that made them and the
 // short transactions that write them.
-type queue struct{ changes []data.Change }
+type queue struct {
+	changes []data.Change
+	bytes   int // that have been added since it was last empty
+}
+
+// full says that it is time to stop folding, and write.
+func (q *queue) full() bool { return q.bytes >= 8<<20 }
 
 func (q *queue) empty() bool { return len(q.changes) == 0 }
 
 // add is a data.Sink.
 func (q *queue) add(change data.Change) error {
 	q.changes = append(q.changes, change)
+	q.bytes += change.Rows.Size()
 	return nil
 }
 
@@ -31,6 +38,9 @@ func (q *queue) writeForOneTurn(sink data.Sink) error {
 		if err := sink(q.takeSlice()); err != nil {
 			return err
 		}
+	}
+	if q.empty() {
+		q.bytes = 0
 	}
 	return nil
 }

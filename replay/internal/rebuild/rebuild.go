@@ -30,6 +30,8 @@ type Result struct {
 	Records, Head int64
 	Tables        []*TableResult
 	Orphans       []backend.Orphans
+	UnknownKinds  []catalog.KindCount
+	Warnings      []string
 }
 
 // TableResult is a rebuilt table, and the rows that it now has.
@@ -59,6 +61,9 @@ type replacedTable struct {
 
 func newBuild(s *catalog.Session, job Job) (*build, error) {
 	if err := s.CheckOwnership(job.Projections); err != nil {
+		return nil, err
+	}
+	if err := s.CheckUnfiltered(job.Projections); err != nil {
 		return nil, err
 	}
 	shares := catalog.WholeShares(job.Projections)
@@ -132,6 +137,20 @@ func (b *build) publish(s *catalog.Session, staged backend.Staged) error {
 	b.result.Records = b.replay.Records()
 	b.result.Head = s.Head
 	return s.RecordBuilt(b.job.Projections)
+}
+
+// review looks for what the report should mention, once the rows are in place.
+func (b *build) review(s *catalog.Session) (err error) {
+	b.result.UnknownKinds, err = s.UnknownKinds()
+	if err != nil {
+		return err
+	}
+	warnings, err := s.Warnings(b.job.Projections)
+	if err != nil {
+		return err
+	}
+	b.result.Warnings = append(b.result.Warnings, warnings...)
+	return b.findOrphans(s)
 }
 
 // findOrphans looks for an application's rows whose foreign keys now lead nowhere.

@@ -2,6 +2,7 @@ package rebuild
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -20,10 +21,11 @@ import (
 // So the tail follows every key that either side touches, and at the switch corrects each
 // from what the live table then holds to what the replay then wants.
 type tail struct {
-	patch   *patch
-	log     backend.ChangeLog
-	lastLog int64 // the id of the last entry that is accounted for
-	keys    map[string]*followedKey
+	patch    *patch
+	log      backend.ChangeLog
+	read     map[int64]bool // the ids of the log's entries that are accounted for
+	lastRead int64
+	keys     map[string]*followedKey
 }
 
 // followedKey is a key that has been touched. Its rows are packed, and empty for none.
@@ -45,8 +47,8 @@ type followedKey struct {
 // someRow stands for a row whose values are not known. No packed row equals it.
 const someRow = "\xff"
 
-func newTail(p *patch, logName string) *tail {
-	return &tail{patch: p, log: backend.ChangeLog{Name: logName, Table: p.shape}, keys: map[string]*followedKey{}}
+func newTail(p *patch) *tail {
+	return &tail{patch: p, log: backend.NewChangeLog(p.shape), read: map[int64]bool{}, keys: map[string]*followedKey{}}
 }
 
 // fold takes what the replay drains for the table. It is a data.Sink.
@@ -82,11 +84,9 @@ func (t *tail) fold(change data.Change) error {
 // diff finds the patch's corrections. What the log holds so far shows in this snapshot,
 // and so needs no following.
 func (t *tail) diff(s *catalog.Session) error {
-	end, err := t.log.End(s.Tx)
-	if err != nil {
+	if err := t.readNewEntries(s.Tx, func(backend.LoggedRow) {}); err != nil {
 		return err
 	}
-	t.lastLog = end
 	return t.patch.findCorrections(s, func(key string, d diff.Difference) bool {
 		k := t.keys[key]
 		if k != nil {
@@ -99,28 +99,50 @@ func (t *tail) diff(s *catalog.Session) error {
 }
 
 // readLog follows the changes that writers have made since the last call.
-func (t *tail) readLog(db backend.Querier) error {
-	for entry, err := range t.log.Read(db, t.lastLog) {
+func (t *tail) readLog(db backend.Querier) error { return t.readNewEntries(db, t.follow) }
+
+// readNewEntries visits the log's entries that it has not visited before. Those mostly have
+// higher ids. But plain SQL does not take the write lock, so its entries may commit late.
+func (t *tail) readNewEntries(db backend.Querier, visit func(backend.LoggedRow)) error {
+	after := t.lastRead
+	earlier, err := t.log.CountThrough(db, after)
+	if err != nil {
+		return err
+	}
+	if earlier != int64(len(t.read)) {
+		after = 0
+	}
+	for entry, err := range t.log.Read(db, after) {
 		if err != nil {
 			return err
 		}
-		key := data.Leading(entry.Row, t.patch.shape.Keys)
-		k := t.keys[key]
-		if k == nil {
-			k = &followedKey{}
-			t.keys[key] = k
+		if entry.Event == backend.TableEmptied {
+			return fmt.Errorf("table %s was truncated during the rebuild; run it again", t.patch.shape.Name)
 		}
-		k.live = entry.Row
-		if entry.Event == backend.RowRemoved {
-			k.live = ""
-			if !k.logged && !k.diffed {
-				k.base = entry.Row
-			}
+		if !t.read[entry.ID] {
+			t.read[entry.ID] = true
+			t.lastRead = max(t.lastRead, entry.ID)
+			visit(entry)
 		}
-		k.logged = true
-		t.lastLog = entry.ID
 	}
 	return nil
+}
+
+func (t *tail) follow(entry backend.LoggedRow) {
+	key := data.Leading(entry.Row, t.patch.shape.Keys)
+	k := t.keys[key]
+	if k == nil {
+		k = &followedKey{}
+		t.keys[key] = k
+	}
+	k.live = entry.Row
+	if entry.Event == backend.RowRemoved {
+		k.live = ""
+		if !k.logged && !k.diffed {
+			k.base = entry.Row
+		}
+	}
+	k.logged = true
 }
 
 // settle rewrites the patch's corrections for the table as it is now. The caller holds

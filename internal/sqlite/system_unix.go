@@ -1,0 +1,28 @@
+//go:build unix
+
+package sqlite
+
+import (
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+func hardLinks(info os.FileInfo) uint64 {
+	if stat, ok := info.Sys().(*syscall.Stat_t); ok {
+		return uint64(stat.Nlink) //nolint:unconvert // Its type depends on the system.
+	}
+	return 1
+}
+
+func mayWrite(path string) bool {
+	return unix.Faccessat(unix.AT_FDCWD, path, unix.W_OK, unix.AT_EACCESS) == nil
+}
+
+// actsAsOwner reports whether the files that SQLite makes beside one will have its owner.
+// For root, SQLite sees to that.
+func actsAsOwner(info os.FileInfo) bool {
+	stat, ok := info.Sys().(*syscall.Stat_t)
+	return !ok || os.Geteuid() == 0 || os.Geteuid() == int(stat.Uid)
+}

@@ -1,0 +1,82 @@
+package catalog
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/refold/refold/internal/history"
+)
+
+// Unsealed returns history's tables that have lost the triggers which keep them append-only.
+func (s *Session) Unsealed() []string {
+	var unsealed []string
+	for _, shape := range s.state.stored.Catalogued {
+		if !s.state.tables[shape.Name].Sealed {
+			unsealed = append(unsealed, shape.Name)
+		}
+	}
+	return unsealed
+}
+
+// Reseal gives those tables their triggers again.
+func (s *Session) Reseal() error {
+	unsealed := s.Unsealed()
+	for _, name := range unsealed {
+		if err := s.Tx.Seal(s.state.document.Tables[name].Shape); err != nil {
+			return err
+		}
+	}
+	if len(unsealed) == 0 {
+		return nil
+	}
+	return s.save(s.state.document)
+}
+
+// KindCount is how many records have a kind.
+type KindCount struct {
+	Kind    string
+	Records int64
+}
+
+// UnknownKinds counts the records of catalogued kinds that this build does not declare,
+// and so passes over.
+func (s *Session) UnknownKinds() ([]KindCount, error) {
+	var counts []KindCount
+	for _, kind := range s.state.stored.OtherKinds {
+		records, err := s.History().CountKind(kind)
+		if err != nil {
+			return nil, err
+		}
+		if records > 0 {
+			counts = append(counts, KindCount{Kind: kind, Records: records})
+		}
+	}
+	return counts, nil
+}
+
+// Warnings says what some projections expect of history, and it never has.
+func (s *Session) Warnings(projections []*Projection) ([]string, error) {
+	var kinds []*history.Kind
+	var inputs []*history.Capability
+	for _, p := range projections {
+		kinds = append(kinds, p.Fold.Kinds...)
+		inputs = append(inputs, p.Fold.Inputs...)
+	}
+	return s.History().Warnings(kinds, inputs)
+}
+
+// CheckUnfiltered refuses work that needs every row of history and of some projections, if
+// row security would hide any from this user.
+func (s *Session) CheckUnfiltered(projections []*Projection) error {
+	names := slices.Sorted(maps.Keys(s.state.stored.Tables))
+	for _, p := range projections {
+		names = append(names, p.Tables...)
+	}
+	for _, name := range names {
+		if table := s.state.tables[name]; table != nil && table.Filtered {
+			return fmt.Errorf("row security may hide rows of %s from this user; use one that it does not apply to, as with BYPASSRLS", name)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,50 @@
+package replay
+
+import (
+	"iter"
+
+	"github.com/refold/refold/internal/fold"
+	"github.com/refold/refold/internal/history"
+	"github.com/refold/refold/internal/table"
+	"github.com/refold/refold/replay/internal/catalog"
+)
+
+// livePass folds appended records. Once drained it holds no rows, so a store keeps it
+// for its next transaction, which spares each append the declaring of its handlers.
+type livePass struct {
+	pass     *fold.Pass
+	appender *history.Appender // nil for an adopted log
+	tables   *liveTables
+}
+
+// liveTables reads the stored rows in whichever transaction has the livePass.
+type liveTables struct{ session *catalog.Session }
+
+func (l *liveTables) Stored(t *table.Table, prefix string) iter.Seq2[string, error] {
+	return t.Stored(l.session.Tx, prefix)
+}
+
+func (l *liveTables) StartedEmpty() bool { return l.session.Head == 0 }
+
+func (w *writer) keepsEveryProjection() bool { return len(w.fresh) == len(w.statuses) }
+
+// takeLivePass takes the store's idle pass if that fits, and otherwise makes one.
+func (w *writer) takeLivePass() error {
+	if w.keepsEveryProjection() {
+		w.live = w.store.idlePass.Swap(nil)
+	}
+	if w.live != nil {
+		w.live.tables.session = w.session
+		return nil
+	}
+	tables := &liveTables{session: w.session}
+	pass, err := w.store.newPass(catalog.WholeShares(w.fresh), fold.Live{Tables: tables})
+	if err != nil {
+		return err
+	}
+	w.live = &livePass{pass: pass, tables: tables}
+	if own := w.store.schema.Own(); own != nil {
+		w.live.appender = own.NewAppender(w.store.options.BufferRows)
+	}
+	return nil
+}

@@ -1,0 +1,87 @@
+package postgres
+
+import (
+	"cmp"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/refold/refold/internal/data"
+	"github.com/refold/refold/internal/spill"
+)
+
+// maxResultBytes bounds the memory of one result. The server counts a fetch in rows, so a
+// run of large ones after many small ones can be any size.
+const maxResultBytes = 4 << 20
+
+// result is the rows of a statement.
+type result struct {
+	rows, bytes int
+	// values has the first rows, end to end, and overflow has any that did not fit.
+	values   []data.Value
+	width    int
+	overflow *spill.Spool
+}
+
+func readResult(rows pgx.Rows, err error) (result, error) {
+	if err != nil {
+		return result{}, err
+	}
+	defer rows.Close()
+	var r result
+	for err == nil && rows.Next() {
+		err = r.add(rows)
+	}
+	if err := cmp.Or(err, rows.Err()); err != nil {
+		r.close()
+		return result{}, err
+	}
+	return r, nil
+}
+
+func (r *result) add(from pgx.Rows) error {
+	raw, err := from.Values()
+	if err != nil {
+		return err
+	}
+	if r.overflow == nil && r.bytes > maxResultBytes {
+		r.overflow = new(spill.Spool)
+	}
+	start := len(r.values)
+	for _, x := range raw {
+		r.values = append(r.values, data.FromDriver(x))
+	}
+	row := r.values[start:]
+	r.rows++
+	r.bytes += data.TextBytes(row)
+	r.width = len(row)
+	if r.overflow == nil {
+		return nil
+	}
+	r.values = r.values[:start]
+	return r.overflow.Add(row)
+}
+
+// yieldAndClose yields each row, and reports whether the reader wants more.
+func (r result) yieldAndClose(yield func([]data.Value, error) bool) bool {
+	defer r.close()
+	for i := 0; i < len(r.values); i += r.width {
+		if !yield(r.values[i:i+r.width], nil) {
+			return false
+		}
+	}
+	if r.overflow == nil {
+		return true
+	}
+	for row, err := range r.overflow.Rows {
+		if !yield(row, err) || err != nil {
+			return false
+		}
+	}
+	return true
+}
+
+func (r result) close() {
+	if r.overflow != nil {
+		r.overflow.Close()
+	}
+}
