@@ -16,7 +16,6 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
-	"syscall"
 	"testing"
 	"time"
 
@@ -301,9 +300,8 @@ func TestABackupIsReadAndLeftAsItWas(t *testing.T) {
 			Check(t, errors.Join(os.Chmod(dir, mode), os.Chmod(out, 0o777)))
 			for _, args := range [][]string{{"replay-and-compare"}, {"rebuild-projections", "--status"}, {"rebuild-projections", "--into", filepath.Join(out, "copy.db")}} {
 				p := command(t, args[0], append(args[1:], path, "--json")...)
-				if p.Env = append(os.Environ(), "TMPDIR="+out); os.Geteuid() == 0 { // whom no folder refuses
-					p.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
-				}
+				p.Env = append(os.Environ(), "TMPDIR="+out)
+				runAs(p, nobody)
 				Equal(t, strings.Contains(p.expect(t, 0), fmt.Sprintf(`"head":%d,`, head)), true)
 			}
 			for suffix, content := range files {

@@ -3,6 +3,8 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -41,12 +43,34 @@ func (a *app) claim() *cobra.Command {
 			return err
 		}
 		c.Agent = a.agent
-		return a.append(open, func(b *bus.Bus) (bus.Record, error) { return b.Claim(ctx, c) })
+		return a.append(open, func(b *bus.Bus) (bus.Record, error) {
+			claim, err := b.Claim(ctx, c)
+			if err == nil && c.Operation != "" {
+				a.warnIfLost(ctx, b, claim)
+			}
+			return claim, err
+		})
 	})
 	cmd.Flags().DurationVar(&c.TTL, "ttl", time.Hour, "the length of the lease; 0 for no end")
 	cmd.Flags().StringVar(&c.Operation, "operation", "", "an `ID` that makes a retry return the first record")
 	cmd.Flags().BoolVar(&c.Force, "force", false, "take them from any holder")
 	return cmd
+}
+
+// warnIfLost warns if a retry has returned a claim that no longer holds all its resources.
+func (a *app) warnIfLost(ctx context.Context, b *bus.Bus, claim bus.Record) {
+	holders, err := b.Holders(ctx, claim.Resources...)
+	if err != nil {
+		a.Warn("claim_unchecked", fmt.Sprintf("claim %d stands, but who holds its resources now is unknown: %v", claim.Seq, err), nil)
+		return
+	}
+	lost := slices.DeleteFunc(slices.Clone(claim.Resources), func(resource string) bool {
+		return slices.ContainsFunc(holders, func(h bus.Holder) bool { return h.Resource == resource && h.Claim == claim.Seq })
+	})
+	if len(lost) > 0 {
+		const format = "claim %d no longer holds %s: it has ended, or was released, renewed or taken over; claim again with a new operation id"
+		a.Warn("claim_lost", fmt.Sprintf(format, claim.Seq, strings.Join(lost, ", ")), map[string]any{"seq": claim.Seq, "resources": lost})
+	}
 }
 
 func (a *app) release() *cobra.Command {

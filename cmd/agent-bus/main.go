@@ -88,6 +88,7 @@ func (a *app) readEnvironment(need needs) error {
 	a.db = cmp.Or(a.db, os.Getenv("AGENT_BUS_DB"))
 	a.agent = cmp.Or(a.agent, os.Getenv("AGENT_BUS_AS"))
 	a.root = cmp.Or(a.root, os.Getenv("AGENT_BUS_ROOT"))
+	a.Database = a.db
 	if a.db == "" {
 		return cli.Usage("give the bus with --db, or set AGENT_BUS_DB")
 	}
@@ -124,9 +125,9 @@ func (a *app) mentionSkipped(s *replay.Snapshot) error {
 		return nil
 	}
 	if a.JSON {
-		return cli.WriteJSON(os.Stderr, map[string][]int64{"skipped": skipped})
+		return cli.WriteJSON(cli.Stderr, map[string][]int64{"skipped": skipped})
 	}
-	fmt.Fprintln(os.Stderr, "agent-bus: passing over skipped records:", cli.Seqs(skipped))
+	fmt.Fprintln(cli.Stderr, "agent-bus: passing over skipped records:", cli.BriefSeqs(skipped))
 	return nil
 }
 

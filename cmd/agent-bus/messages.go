@@ -25,7 +25,7 @@ func (a *app) send() *cobra.Command {
 	cmd := a.command(verb{
 		use:     "send TARGET TEXT|-",
 		short:   "Send a message to an agent or a #channel",
-		example: "send bob 'is CI green?' --type question --as ann",
+		example: "send bob 'is CI green?' --type question --as ann\n  agent-bus send --as ann -- bob '- text that starts with a dash'",
 		args:    cobra.ExactArgs(2),
 		needs:   writes | actsForAgent,
 	}, func(ctx context.Context, open opener, args []string) (err error) {
@@ -140,21 +140,21 @@ func (a *app) wait() *cobra.Command {
 			waiting, cancel = context.WithTimeout(ctx, longest)
 			defer cancel()
 		}
-		found, err := b.Wait(waiting, q)
+		// One message ends the wait. They are then listed as they are read, however many there are.
+		first := q
+		first.Limit = 1
+		_, err = b.Wait(waiting, first)
 		if err != nil && errors.Is(waiting.Err(), context.DeadlineExceeded) {
+			err = &cli.Failure{Exit: cli.ExitNo, Code: "timeout", Message: fmt.Sprintf("no message arrived in %s", longest)}
 			// However short the wait, what is there already counts.
-			for r, err := range b.Inbox(ctx, q) {
-				if err != nil {
-					return err
-				}
-				found = append(found, r)
-			}
-			err = nil
-			if len(found) == 0 {
-				return &cli.Failure{Exit: cli.ExitNo, Code: "timeout", Message: fmt.Sprintf("no message arrived in %s", longest)}
+			for _, readErr := range b.Inbox(ctx, first) {
+				err = readErr
 			}
 		}
-		return a.printList(found, err)
+		if err != nil {
+			return err
+		}
+		return a.printRecords(b.Inbox(ctx, q), false)
 	})
 	cmd.Flags().Int64Var(&q.After, "after", 0, "wait for a message after `SEQ` (default: the read mark)")
 	cmd.Flags().DurationVar(&longest, "for", 0, "give up after this long (default: never)")

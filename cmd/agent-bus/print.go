@@ -26,7 +26,9 @@ func (a *app) append(open opener, do func(*bus.Bus) (bus.Record, error)) error {
 	if err != nil || r.Seq == 0 {
 		return err
 	}
-	return a.printList([]bus.Record{r}, nil)
+	stands := fmt.Sprintf("record %d was committed, and stands", r.Seq)
+	a.PrintCommitted(stands, map[string]any{"seq": r.Seq}, func() error { return a.printList([]bus.Record{r}, nil) })
+	return nil
 }
 
 func (a *app) printList(records []bus.Record, err error) error {
@@ -48,7 +50,7 @@ func (a *app) printRecords(records iter.Seq2[bus.Record, error], following bool)
 	if !a.piped() {
 		render = func(r bus.Record) ([]byte, error) { return []byte(describe(r)), nil }
 	}
-	out := bufio.NewWriter(os.Stdout)
+	out := bufio.NewWriter(cli.Stdout)
 	for r, err := range records {
 		if err != nil {
 			return cmp.Or(err, out.Flush())
@@ -70,14 +72,14 @@ func (a *app) printRecords(records iter.Seq2[bus.Record, error], following bool)
 func printTable[T any](a *app, rows []T, err error, header []string, cells func(T) []string) error {
 	if a.piped() {
 		for i := 0; err == nil && i < len(rows); i++ {
-			err = cli.WriteJSON(os.Stdout, rows[i])
+			err = cli.WriteJSON(cli.Stdout, rows[i])
 		}
 		return err
 	}
 	if err != nil {
 		return err
 	}
-	out := cli.NewTable(os.Stdout)
+	out := cli.NewTable(cli.Stdout)
 	out.Row(header...)
 	for _, row := range rows {
 		out.Row(cells(row)...)

@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -27,7 +28,7 @@ func (a *app) importer() *cobra.Command {
 		if args[0] != "-" {
 			file, err = os.Open(args[0])
 			if err != nil {
-				return fmt.Errorf("%w; check the path", err)
+				return fmt.Errorf("open %s: %w; check the path", cli.HidePasswords(args[0]), errors.Unwrap(err))
 			}
 			defer file.Close()
 		}
@@ -46,11 +47,15 @@ func (a *app) importer() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if a.piped() {
-			return cli.WriteJSON(os.Stdout, map[string]int64{"records": records})
-		}
-		_, err = fmt.Println("imported", cli.Count(records, "record"))
-		return err
+		stands := "the import of " + cli.Count(records, "record") + " was committed, and stands"
+		a.PrintCommitted(stands, map[string]any{"records": records}, func() error {
+			if a.piped() {
+				return cli.WriteJSON(cli.Stdout, map[string]int64{"records": records})
+			}
+			_, err := fmt.Fprintln(cli.Stdout, "imported", cli.Count(records, "record"))
+			return err
+		})
+		return nil
 	})
 }
 
@@ -65,7 +70,7 @@ func (a *app) exporter() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		var out io.Writer = os.Stdout
+		var out io.Writer = cli.Stdout
 		if !cli.IsTerminal(os.Stdout) {
 			var head int64 // as near to the number of records as is free to know
 			err := b.Store().Read(ctx, func(s *replay.Snapshot) error {

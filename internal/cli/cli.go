@@ -12,6 +12,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -37,6 +38,11 @@ type App struct {
 	bar     bar
 	// Explain, if set, classifies the command's own errors.
 	Explain func(error) *Failure
+	// Failed, if set, is told of the error that ends the command.
+	Failed func(error)
+	// RebuildCommand and Database make the command lines that errors advise.
+	RebuildCommand, Database string
+	name                     string
 }
 
 // Timeout returns --timeout as replay.Options takes it.
@@ -50,6 +56,9 @@ func (a *App) Timeout() time.Duration {
 // Main runs a command, and exits with its code.
 func (a *App) Main(root *cobra.Command) {
 	tuneCollector()
+	a.name = root.Name()
+	a.RebuildCommand = cmp.Or(a.RebuildCommand, "rebuild-projections")
+	root.SetFlagErrorFunc(explainFlag)
 	root.Version = cmp.Or(root.Version, Version())
 	root.SilenceErrors = true
 	root.SilenceUsage = true
@@ -64,7 +73,10 @@ func (a *App) Main(root *cobra.Command) {
 		return nil
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // so that a second signal ends the process at once
+	context.AfterFunc(ctx, func() {
+		stop() // A second signal now ends the process at once.
+		close(interrupted)
+	})
 	ran, err := root.ExecuteContextC(ctx)
 	a.EndProgress()
 	if err == nil {
@@ -72,12 +84,22 @@ func (a *App) Main(root *cobra.Command) {
 	}
 	if !a.started {
 		a.JSON = a.JSON || slices.Contains(os.Args, "--json")
-		err = Usage("%v", err)
+		err = Usage("%s", HidePasswords(err.Error()))
 	}
 	if ctx.Err() != nil && !errors.Is(err, ErrNo) {
 		err = errors.Join(errInterrupted, err)
 	}
+	if a.Failed != nil {
+		a.Failed(err)
+	}
 	os.Exit(a.report(ran, err))
+}
+
+func explainFlag(_ *cobra.Command, err error) error {
+	if strings.HasPrefix(err.Error(), "unknown") || strings.HasPrefix(err.Error(), "bad flag syntax") {
+		return fmt.Errorf("%w; if that is text or a path, put the flags first, and then -- before the operands", err)
+	}
+	return err
 }
 
 // tuneCollector spares a short run any garbage collection, by starting it at a heap

@@ -5,11 +5,12 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"os"
 
 	"github.com/spf13/cobra"
 
 	"github.com/refold/refold/capability"
+	"github.com/refold/refold/internal/advice"
+	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/replay"
 )
 
@@ -57,8 +58,7 @@ func (a *App) classify(err error) *Failure {
 	if e, ok := errors.AsType[*capability.RecordError](err); ok {
 		f.Code = "bad_record"
 		f.Facts = map[string]any{"seq": e.Seq, "kind": e.Kind, "projection": e.Projection, "table": e.Table, "column": e.Column}
-		f.Message += "; the tables are as they were. Correct the code, or leave the record out with "
-		f.Message += fmt.Sprintf("rebuild-projections --skip %d", e.Seq)
+		f.Message += "; the tables are as they were. Correct the code, or leave the record out: " + a.RebuildLine("--skip", fmt.Sprint(e.Seq))
 		return f
 	}
 	if e, ok := errors.AsType[*replay.StaleError](err); ok {
@@ -72,18 +72,18 @@ func (a *App) classify(err error) *Failure {
 	}{
 		{replay.ErrUnknownOutcome, "unknown_outcome"}, {replay.ErrLocked, "locked"}, {replay.ErrNotFound, "not_found"},
 		{replay.ErrCorrupt, "corrupt"}, {replay.ErrUnavailable, "unavailable"}, {replay.ErrIncompatible, "incompatible"},
-		{fs.ErrNotExist, "not_found"}, {fs.ErrExist, "exists"},
+		{replay.ErrReplaced, "replaced"}, {fs.ErrNotExist, "not_found"}, {fs.ErrExist, "exists"},
 	} {
 		if errors.Is(err, known.err) {
 			f.Code = known.code
 			break
 		}
 	}
-	switch f.Code {
-	case "locked":
+	if f.Code == "locked" {
 		f.Exit = ExitLocked
-	case "corrupt":
-		f.Message += ". If its history is whole, rebuild-projections DB --into FILE makes a sound copy; otherwise restore a backup"
+	}
+	if _, beyondRepair := errors.AsType[backend.BeyondRepair](err); f.Code == "corrupt" && !beyondRepair {
+		f.Message += ". If its history is whole, make a sound copy, and otherwise restore a backup. To copy it, " + advice.Copy
 	}
 	return f
 }
@@ -93,15 +93,16 @@ func (a *App) report(ran *cobra.Command, err error) int {
 		return ExitNo
 	}
 	f := a.classify(err)
+	f.Message = a.adviseCommands(f.Message)
 	if a.JSON {
 		object := map[string]any{"code": f.Code, "message": f.Message}
 		maps.Copy(object, f.Facts)
-		_ = WriteJSON(os.Stderr, object)
+		_ = WriteJSON(Stderr, object)
 		return f.Exit
 	}
-	fmt.Fprintf(os.Stderr, "%s: %s\n", ran.Root().Name(), Printable(f.Message))
+	fmt.Fprintf(Stderr, "%s: %s\n", ran.Root().Name(), Printable(f.Message))
 	if f.Code == "usage" {
-		fmt.Fprintf(os.Stderr, "Run '%s --help' for usage.\n", ran.CommandPath())
+		fmt.Fprintf(Stderr, "Run '%s --help' for usage.\n", ran.CommandPath())
 	}
 	return f.Exit
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
@@ -91,15 +90,24 @@ func Seqs(seqs []int64) string {
 	return strings.Join(texts, ",")
 }
 
-var shellSafe = regexp.MustCompile(`^[\w@%+=:,./][\w@%+=:,./-]*$`)
-
-// ShellWord quotes an argument for a command that is shown to be pasted.
-func ShellWord(word string) string {
-	if strings.HasPrefix(word, "-") {
-		word = "./" + word
+// BriefSeqs lists rising seqs for a person: runs as ranges, and only the first few.
+func BriefSeqs(seqs []int64) string {
+	const most = 10
+	var parts []string
+	for len(seqs) > 0 && len(parts) < most {
+		n := 1
+		for n < len(seqs) && seqs[n] == seqs[n-1]+1 {
+			n++
+		}
+		if n > 2 {
+			parts = append(parts, fmt.Sprintf("%d-%d", seqs[0], seqs[n-1]))
+		} else {
+			parts = append(parts, Seqs(seqs[:n]))
+		}
+		seqs = seqs[n:]
 	}
-	if shellSafe.MatchString(word) {
-		return word
+	if len(seqs) > 0 {
+		return fmt.Sprintf("%s and %s more", strings.Join(parts, ","), Number(int64(len(seqs))))
 	}
-	return "'" + strings.ReplaceAll(Line(word), "'", `'\''`) + "'"
+	return strings.Join(parts, ",")
 }

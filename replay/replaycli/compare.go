@@ -2,8 +2,11 @@ package replaycli
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"io"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -17,6 +20,7 @@ type compare struct {
 	command
 	maxDiffs int
 	junit    string
+	reported bool // the JUnit file has this run's outcome
 }
 
 // Compare runs replay-and-compare for a schema, and exits.
@@ -32,6 +36,12 @@ func Compare(schema replay.Schema, options Options) {
 	}
 	root.Flags().IntVar(&c.maxDiffs, "max-diffs", 20, "show `N` differences for each table; all are counted")
 	root.Flags().StringVar(&c.junit, "junit", "", "also write a JUnit report to `FILE`, one case for each table")
+	// A run that fails in any way must not leave an earlier run's report to be read as its own.
+	c.Failed = func(err error) {
+		if !c.reported {
+			_ = c.report(replay.Comparison{}, err)
+		}
+	}
 	c.main(root)
 }
 
@@ -39,82 +49,119 @@ func (c *compare) run(cmd *cobra.Command, args []string) error {
 	if c.maxDiffs < 0 {
 		return cli.Usage("--max-diffs cannot be negative")
 	}
-	if isDatabase(c.junit, args[0]) {
-		return cli.Usage("--junit would overwrite a database; give a new path")
+	c.Database = args[0]
+	// This stands if the process is killed. A device or a pipe takes only the real report.
+	if info, err := os.Stat(c.junit); err != nil || info.Mode().IsRegular() {
+		if err := c.report(replay.Comparison{}, errors.New("the comparison has not finished")); err != nil {
+			return err
+		}
 	}
-	result, name, err := c.compare(cmd, args[0])
+	result, err := c.compare(cmd, args[0])
 	c.EndProgress()
-	var junitErr error
-	if c.junit != "" && name != "" && cmd.Context().Err() == nil {
-		junitErr = writeJUnit(c.junit, c.schema.Name, result, err)
-	}
 	if err != nil {
 		return err
 	}
-	repair := c.repair(name, result)
+	junitErr := c.report(result, nil)
+	c.reported = true
+	repair := c.repair(result)
 	if c.JSON {
-		err = cli.WriteJSON(os.Stdout, struct {
+		err = cli.WriteJSON(cli.Stdout, struct {
 			replay.Comparison
 			Repair string `json:"repair"`
 		}{result, repair})
 	} else {
-		_, err = fmt.Print(describe(result, repair))
+		_, err = fmt.Fprint(cli.Stdout, describe(result, repair))
 	}
 	if err := cmp.Or(err, junitErr); err != nil || result.Equal {
 		return err
 	}
 	if len(result.Strays) > 0 {
-		return errInconsistentHistory
+		return c.inconsistentHistory(result.Strays)
 	}
 	return cli.ErrNo
 }
 
-var errInconsistentHistory = &cli.Failure{
-	Exit: cli.ExitFailed,
-	Code: "inconsistent_history",
-	Message: "history has rows that belong to no record, or to a record of the wrong kind, so something else has written to it. " +
-		"No rebuild removes them: restore a backup, or skip the records that have a surplus row",
+func (c *compare) inconsistentHistory(strays []replay.Stray) error {
+	var seqs []int64
+	for _, stray := range strays {
+		seqs = append(seqs, stray.Seq)
+	}
+	slices.Sort(seqs)
+	message := "history has rows that belong to no record, or to a record of the wrong kind, so something else has written to it. " +
+		"No rebuild removes them. Restore a backup, or skip their seqs, with any record that has one: " +
+		c.RebuildLine("--skip", cli.Seqs(slices.Compact(seqs)))
+	return &cli.Failure{Exit: cli.ExitFailed, Code: "inconsistent_history", Message: message}
 }
 
-// compare also returns the store's name, if it could be opened.
-func (c *compare) compare(cmd *cobra.Command, target string) (replay.Comparison, string, error) {
+func (c *compare) compare(cmd *cobra.Command, target string) (replay.Comparison, error) {
 	store, err := c.open(cmd, target, true)
 	if err != nil {
-		return replay.Comparison{}, "", err
+		return replay.Comparison{}, err
 	}
 	defer store.Close()
-	result, err := store.Compare(cmd.Context(), replay.CompareOptions{Only: c.only, MaxDiffs: cmp.Or(c.maxDiffs, -1)})
-	return result, store.Name(), err
+	c.Database = store.Name()
+	return store.Compare(cmd.Context(), replay.CompareOptions{Only: c.only, MaxDiffs: cmp.Or(c.maxDiffs, -1)})
 }
 
-// isDatabase reports whether a path is the database, or one of its side files.
+// report writes the JUnit file, if one was asked for.
+func (c *compare) report(result replay.Comparison, failure error) error {
+	if c.junit == "" {
+		return nil
+	}
+	if isDatabase(c.junit, c.Database) {
+		return cli.Usage("--junit would overwrite a database; give a new path")
+	}
+	return writeJUnit(c.junit, c.schema.Name, result, failure)
+}
+
+// isDatabase reports whether a path is the database, or any SQLite file or one beside it.
 func isDatabase(path, database string) bool {
-	file, err := os.Stat(path)
-	return err == nil && slices.ContainsFunc([]string{"", "-wal", "-shm", "-journal"}, func(suffix string) bool {
-		other, err := os.Stat(database + suffix)
-		return err == nil && os.SameFile(file, other)
-	})
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		path = resolved
+	}
+	for _, suffix := range []string{"", "-wal", "-shm", "-journal"} {
+		if base, found := strings.CutSuffix(path, suffix); found && (base == filepath.Clean(database) || isSQLiteFile(base)) {
+			return true
+		}
+	}
+	return false
 }
 
-// repair returns the command that mends the tables, or "" if there is none. It never
+// isSQLiteFile is called with no database open, since closing a file drops the process's locks on it.
+func isSQLiteFile(path string) bool {
+	const magic = "SQLite format 3\x00"
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return false
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	start := make([]byte, len(magic))
+	_, _ = io.ReadFull(file, start)
+	return string(start) == magic
+}
+
+// repair returns the command that mends the store, or "" if there is none. It never
 // suggests undoing a later build's work.
-func (c *compare) repair(database string, result replay.Comparison) string {
-	command := c.RebuildCommand + " " + cli.ShellWord(database)
+func (c *compare) repair(result replay.Comparison) string {
+	command := c.RebuildCommand + " " + cli.ShellPath(c.Database)
 	var projections []string
 	for _, t := range result.Tables {
 		if slices.ContainsFunc(t.Problems, func(p replay.Problem) bool { return p.Code == replay.CorruptTable }) {
-			if strings.Contains(database, "://") {
-				database = c.schema.Name + ".db"
-			}
-			return command + " --into " + cli.ShellWord(database+".rescued")
+			return command + " --into " + cli.ShellPath(cli.RescuePath(c.Database))
 		}
 		superseded := func(p replay.ProjectionStatus) bool { return p.Name == t.Projection && p.State == replay.Superseded }
 		if !t.Equal() && !slices.ContainsFunc(result.Projections, superseded) {
 			projections = append(projections, t.Projection)
 		}
 	}
-	if projections == nil {
-		return ""
+	if projections != nil {
+		return command + " --only " + cli.ShellList(slices.Compact(projections))
 	}
-	return command + " --only " + cli.ShellWord(strings.Join(slices.Compact(projections), ","))
+	if len(result.Problems) > 0 {
+		return command + " --if-stale"
+	}
+	return ""
 }

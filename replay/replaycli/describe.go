@@ -29,8 +29,8 @@ func describe(result replay.Comparison, repair string) string {
 	for _, note := range notes(result) {
 		b.WriteString(cli.Yellow.Paint("note") + "     " + cli.Line(note) + "\n")
 	}
-	for _, s := range result.Strays {
-		b.WriteString(cli.Red.Paint("HISTORY") + "  " + describeStray(s) + "\n")
+	for _, fault := range historyFaults(result) {
+		b.WriteString(cli.Red.Paint("HISTORY") + "  " + fault + "\n")
 	}
 	compared := fmt.Sprintf("a replay of %s, through seq %d", cli.Count(result.Records, "record"), result.Head)
 	if differing == 0 {
@@ -79,7 +79,27 @@ func notes(result replay.Comparison) (lines []string) {
 		lines = append(lines, fmt.Sprintf("projection %s is %s: %s. %s", p.Name, p.State, p.Reason, meaning))
 	}
 	if len(result.Skipped) > 0 {
-		lines = append(lines, "the replay passed over skipped records: "+cli.Seqs(result.Skipped))
+		lines = append(lines, "the replay passed over skipped records: "+cli.BriefSeqs(result.Skipped))
+	}
+	return append(lines, warnings(result.UnknownKinds, result.Warnings)...)
+}
+
+func warnings(unknown []replay.KindCount, others []string) []string {
+	var lines []string
+	for _, k := range unknown {
+		lines = append(lines, fmt.Sprintf("this build does not declare the kind %q, and passes over its %s", k.Kind, cli.Count(k.Records, "record")))
+	}
+	return append(lines, others...)
+}
+
+// historyFaults lists what is wrong with history itself.
+func historyFaults(result replay.Comparison) []string {
+	var lines []string
+	for _, p := range result.Problems {
+		lines = append(lines, p.Detail)
+	}
+	for _, s := range result.Strays {
+		lines = append(lines, describeStray(s))
 	}
 	return lines
 }

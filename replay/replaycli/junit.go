@@ -46,9 +46,7 @@ func writeJUnit(path, schema string, result replay.Comparison, failure error) er
 	if failure != nil {
 		history = append(history, failure.Error())
 	}
-	for _, s := range result.Strays {
-		history = append(history, describeStray(s))
-	}
+	history = append(history, historyFaults(result)...)
 	if history != nil {
 		problem := &junitProblem{history[0], strings.Join(history, "\n")}
 		suite.Cases = append(suite.Cases, junitCase{Class: schema, Name: "history", Error: problem})

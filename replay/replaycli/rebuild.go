@@ -1,9 +1,11 @@
 package replaycli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -19,7 +21,7 @@ import (
 
 type rebuild struct {
 	command
-	options         replay.RebuildOptions
+	request         replay.RebuildOptions
 	status, follow  bool
 	drop            []string
 	into, untilTime string
@@ -30,6 +32,7 @@ type rebuild struct {
 // Rebuild runs rebuild-projections for a schema, and exits.
 func Rebuild(schema replay.Schema, options Options) {
 	r := &rebuild{command: newCommand(schema, options)}
+	r.RebuildCommand = cmp.Or(r.RebuildCommand, filepath.Base(os.Args[0]))
 	root := &cobra.Command{
 		Long: "Rebuilds every projection from history in one transaction, then prints each table's rows.\n" +
 			"DB is a SQLite path or a postgres:// URL.\n\n" +
@@ -39,12 +42,12 @@ func Rebuild(schema replay.Schema, options Options) {
 		RunE: r.run,
 	}
 	flags := root.Flags()
-	flags.BoolVar(&r.options.IfStale, "if-stale", false, "only projections whose stamp, tables or position are out of date")
+	flags.BoolVar(&r.request.IfStale, "if-stale", false, "only projections whose stamp, tables or position are out of date")
 	flags.BoolVar(&r.status, "status", false, "write nothing; list each projection's state and why")
-	flags.BoolVar(&r.options.DryRun, "dry-run", false, "replay and report, then roll back")
-	flags.BoolVar(&r.options.Online, "online", false, "build beside the live tables while writers go on, then switch")
-	flags.Int64SliceVar(&r.options.Skip, "skip", nil, "leave the records `SEQ,...` out of every replay from now on")
-	flags.Int64SliceVar(&r.options.Unskip, "unskip", nil, "put the records `SEQ,...` back")
+	flags.BoolVar(&r.request.DryRun, "dry-run", false, "replay and report, then roll back")
+	flags.BoolVar(&r.request.Online, "online", false, "build beside the live tables while writers go on, then switch")
+	flags.Int64SliceVar(&r.request.Skip, "skip", nil, "leave the records `SEQ,...` out of every replay from now on")
+	flags.Int64SliceVar(&r.request.Unskip, "unskip", nil, "put the records `SEQ,...` back")
 	flags.Lookup("skip").DefValue, flags.Lookup("unskip").DefValue = "", "" // rather than "(default [])"
 	flags.StringSliceVar(&r.drop, "drop", nil, "remove the retired projections `NAME,...` and their tables")
 	flags.StringVar(&r.into, "into", "", "leave DB alone; write its history and fresh projections to a new SQLite `FILE`")
@@ -133,8 +136,8 @@ func parseTime(text string) (time.Time, error) {
 }
 
 func (r *rebuild) rebuild(ctx context.Context, store *replay.Store) error {
-	r.options.Only = r.only
-	return r.show(store.Rebuild(ctx, r.options))
+	r.request.Only = r.only
+	return r.show(store.Rebuild(ctx, r.request))
 }
 
 func (r *rebuild) copy(ctx context.Context, store *replay.Store) error {
@@ -147,11 +150,14 @@ func (r *rebuild) dropRetired(ctx context.Context, store *replay.Store) error {
 	if err := store.Drop(ctx, r.drop...); err != nil {
 		return err
 	}
-	if r.JSON {
-		return cli.WriteJSON(os.Stdout, map[string][]string{"dropped": r.drop})
-	}
-	_, err := fmt.Println("dropped", cli.Line(strings.Join(r.drop, ", ")))
-	return err
+	r.PrintCommitted("the projections were dropped", nil, func() error {
+		if r.JSON {
+			return cli.WriteJSON(cli.Stdout, map[string][]string{"dropped": r.drop})
+		}
+		_, err := fmt.Fprintln(cli.Stdout, "dropped", cli.Line(strings.Join(r.drop, ", ")))
+		return err
+	})
+	return nil
 }
 
 func (r *rebuild) show(report replay.Report, err error) error {
@@ -159,10 +165,22 @@ func (r *rebuild) show(report replay.Report, err error) error {
 	if err != nil {
 		return err
 	}
-	if r.JSON {
-		return cli.WriteJSON(os.Stdout, report)
+	if r.request.DryRun {
+		return r.printReport(report)
 	}
-	out := cli.NewTable(os.Stdout)
+	stands := fmt.Sprintf("the rebuild through record %d was committed, and stands", report.Head)
+	r.PrintCommitted(stands, map[string]any{"head": report.Head}, func() error { return r.printReport(report) })
+	return nil
+}
+
+func (r *rebuild) printReport(report replay.Report) error {
+	if r.JSON {
+		return cli.WriteJSON(cli.Stdout, report)
+	}
+	out := cli.NewTable(cli.Stdout)
+	for _, warning := range warnings(report.UnknownKinds, report.Warnings) {
+		out.Row("warning: " + warning)
+	}
 	if len(report.Tables) == 0 && r.into == "" {
 		out.Row("nothing to rebuild: the projections are current")
 		return out.Flush()
@@ -181,7 +199,7 @@ func (r *rebuild) show(report replay.Report, err error) error {
 	}
 	if r.into != "" {
 		out.Row("wrote " + r.into)
-	} else if r.options.DryRun {
+	} else if r.request.DryRun {
 		out.Row("dry run: rolled back, so nothing has changed")
 	}
 	return out.Flush()

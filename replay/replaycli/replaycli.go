@@ -8,7 +8,6 @@
 package replaycli
 
 import (
-	"cmp"
 	"os"
 	"path/filepath"
 	"strings"
@@ -25,34 +24,34 @@ type Options struct {
 	Backend replay.Backend
 	// Version is what --version prints. Empty is the main module's version.
 	Version string
-	// RebuildCommand is the name of your command that calls Rebuild, for the repair
-	// that a comparison suggests. Empty is rebuild-projections.
+	// RebuildCommand is the name of your command that calls Rebuild, for the command
+	// lines that reports and errors advise. Empty is this command's own name under Rebuild,
+	// and rebuild-projections under Compare.
 	RebuildCommand string
 }
 
 // command is what the two have in common.
 type command struct {
 	cli.App
-	Options
-	schema replay.Schema
-	only   []string
+	options Options
+	schema  replay.Schema
+	only    []string
 }
 
 func newCommand(schema replay.Schema, options Options) command {
-	options.RebuildCommand = cmp.Or(options.RebuildCommand, "rebuild-projections")
-	return command{Options: options, schema: schema}
+	return command{App: cli.App{RebuildCommand: options.RebuildCommand}, options: options, schema: schema}
 }
 
 func (c *command) main(root *cobra.Command) {
 	name := filepath.Base(os.Args[0])
 	root.Use = name + " DB"
 	root.Args = cli.OneDatabase
-	root.Version = c.Version
+	root.Version = c.options.Version
 	root.Example = strings.ReplaceAll(root.Example, "COMMAND", name)
 	root.CompletionOptions.DisableDefaultCmd = true
 	root.Flags().SortFlags = false
 	root.Flags().StringSliceVar(&c.only, "only", nil, "only these projections, as `NAME,...`")
-	if c.Backend == nil {
+	if c.options.Backend == nil {
 		root.Long = strings.ReplaceAll(root.Long, " or a postgres:// URL", "")
 	}
 	c.Main(root)
@@ -62,8 +61,9 @@ func (c *command) open(cmd *cobra.Command, target string, readOnly bool) (*repla
 	if cmd.Flags().Changed("only") && len(c.only) == 0 {
 		return nil, cli.Usage("--only needs the name of a projection")
 	}
+	c.Database = target
 	options := replay.Options{
-		Backend:  c.Backend,
+		Backend:  c.options.Backend,
 		ReadOnly: readOnly,
 		Create:   replay.CreateNever,
 		OnStale:  replay.LeaveStale,

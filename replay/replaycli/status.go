@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -31,29 +30,35 @@ func (r *rebuild) showStatus(ctx context.Context, store *replay.Store) error {
 		return len(r.only) > 0 && !slices.Contains(r.only, p.Name)
 	})
 	if r.JSON {
-		err = cli.WriteJSON(os.Stdout, status)
+		err = cli.WriteJSON(cli.Stdout, status)
 	} else {
 		err = printStatus(status)
 	}
 	outOfDate := func(p replay.ProjectionStatus) bool { return p.State != replay.Current && p.State != replay.Retired }
-	if slices.ContainsFunc(status.Projections, outOfDate) {
+	if slices.ContainsFunc(status.Projections, outOfDate) || len(status.Problems) > 0 {
 		return cmp.Or(err, cli.ErrNo)
 	}
 	return err
 }
 
 func printStatus(status replay.Status) error {
-	out := cli.NewTable(os.Stdout)
+	out := cli.NewTable(cli.Stdout)
 	out.Row("PROJECTION", "STATE", "POSITION", "WHY")
 	for _, p := range status.Projections {
 		if p.State == replay.Retired {
-			p.Reason += "; --drop removes " + strings.Join(p.Tables, ", ")
+			p.Reason += "; if no other build does, --drop removes " + strings.Join(p.Tables, ", ")
 		}
 		out.Row(p.Name, string(p.State), strconv.FormatInt(p.Position, 10), cmp.Or(p.Reason, "-"))
 	}
 	out.Row(fmt.Sprintf("the head is %d", status.Head))
+	for _, p := range status.Problems {
+		out.Row(p.Detail + "; --if-stale restores them")
+	}
+	for _, warning := range warnings(status.UnknownKinds, nil) {
+		out.Row("warning: " + warning)
+	}
 	if len(status.Skipped) > 0 {
-		out.Row("skipped records: " + cli.Seqs(status.Skipped))
+		out.Row("skipped records: " + cli.BriefSeqs(status.Skipped))
 	}
 	return out.Flush()
 }
