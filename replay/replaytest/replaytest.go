@@ -97,6 +97,9 @@ func (s *Scenario) ThenRefused(text string, want ...Expectation) error {
 func (s *Scenario) run(refused bool, want []Expectation) (refusal, err error) {
 	s.ended = true
 	path := filepath.Join(s.t.TempDir(), "scenario.db")
+	// A context makes its channel on first use. If a step did that inside the bubble, closing
+	// the channel at the end of the test would kill the process.
+	s.t.Context().Done()
 	synctest.Test(s.t, func(t *testing.T) {
 		r := run{t.Context(), path, s.schema}
 		refusal, err = r.live(s.given, s.when, refused)
@@ -147,6 +150,9 @@ func (r run) live(given, when []func(*replay.Tx) error, refused bool) (refusal, 
 }
 
 func (r run) verify(store *replay.Store, want []Expectation) error {
+	if err := r.checkSound(store); err != nil {
+		return err
+	}
 	if err := r.compare(store); err != nil {
 		return fmt.Errorf("a replay disagrees with the live appends, so a handler keeps state in a captured variable, "+
 			"or depends on a random number or the order of a map; keep state with projection.Keep:\n%w", err)
@@ -171,6 +177,25 @@ func (r run) compare(store *replay.Store) error {
 		for _, diff := range table.Diffs {
 			err = errors.Join(err, fmt.Errorf("  %s of projection %s: %s", table.Name, table.Projection, diff))
 		}
+	}
+	return err
+}
+
+// checkSound fails on what a comparison finds beside rows that differ. Only a step's own SQL
+// can cause that.
+func (r run) checkSound(store *replay.Store) error {
+	result, err := store.Compare(r.ctx, replay.CompareOptions{})
+	problems := result.Problems
+	for _, table := range result.Tables {
+		for _, p := range table.Problems {
+			problems = append(problems, replay.Problem{Code: p.Code, Detail: table.Name + ": " + p.Detail})
+		}
+	}
+	for _, p := range problems {
+		err = errors.Join(err, fmt.Errorf("the steps left a problem, %s: %s", p.Code, p.Detail))
+	}
+	for _, stray := range result.Strays {
+		err = errors.Join(err, fmt.Errorf("the steps left a stray row in %s, at seq %d", stray.Table, stray.Seq))
 	}
 	return err
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/refold/refold/capability"
+	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/dev/dbtest"
 	"github.com/refold/refold/projection"
 	"github.com/refold/refold/replay"
@@ -49,4 +50,26 @@ func TestTheKitSaysWhatIsWrong(t *testing.T) {
 	seven := func() func() int { return func() int { return 7 } }
 	dbtest.Refused(t, dbtest.Err(ticks(t, seven).run(true, nil)), "should have been refused")
 	ticks(t, seven).Then(Rows(readings, reading{1, 7}, reading{2, 7}))
+}
+
+func TestAStepMayUseTheTestsContext(t *testing.T) {
+	seven := func() func() int { return func() int { return 7 } }
+	ticks(t, seven).WhenWrite(func(tx *replay.Tx) error {
+		_, err := tx.SQL().ExecContext(t.Context(), "SELECT 1")
+		return err
+	}).Then(Rows(readings, reading{1, 7}, reading{2, 7}))
+}
+
+func TestTheKitReportsProblemsAndStrays(t *testing.T) {
+	noted := capability.NewKind("noted", capability.New[struct {
+		N int `db:"n"`
+	}]("note"))
+	for says, sql := range map[string]string{
+		"stray row in t_note": "INSERT INTO t_note VALUES (9, 9)",
+		"t_note has lost the": "DROP TRIGGER " + backend.ObjectName("t_note", "no", "update"),
+	} {
+		step := func(tx *replay.Tx) error { return dbtest.Err(tx.SQL().ExecContext(t.Context(), sql)) }
+		_, err := Given(t, replay.Schema{Name: "t", Kinds: []*capability.Kind{noted}}).WhenWrite(step).run(false, nil)
+		dbtest.Refused(t, err, says)
+	}
 }
