@@ -46,9 +46,7 @@ func TestFollowGivesEachRecordOnceAndInOrder(t *testing.T) {
 		Equal(t, len(All(reader.Follow(ctx, capability.Query{Limit: 260}))), 260)
 		stopped, stop := context.WithCancel(ctx)
 		stop()
-		for _, err := range reader.Follow(stopped, capability.Query{}) {
-			Is(t, err, context.Canceled)
-		}
+		Is(t, ending(reader.Follow(stopped, capability.Query{})), context.Canceled)
 	})
 }
 
@@ -95,7 +93,28 @@ func TestClosingEndsAWatcher(t *testing.T) {
 	store := SQLite(t).Open(shop)
 	changes := store.Watch(ctx, "lines")
 	go store.Close()
-	for _, err := range changes {
-		Refused(t, err, "closed")
+	Refused(t, ending(changes), "closed")
+}
+
+// ending reads a sequence, and returns the error that ends it, if one does.
+func ending[T any](seq iter.Seq2[T, error]) error {
+	for _, err := range seq {
+		if err != nil {
+			return err
+		}
 	}
+	return nil
+}
+
+func TestFollowWaitsForAListingThatLags(t *testing.T) {
+	Each(t, func(t *testing.T, db DB) {
+		full := db.Open(shop)
+		appendAll(t, full, open("a"))
+		appendAll(t, db.Open(shopWith()), open("b"))
+		listed := capability.Query{Where: []capability.Match{capability.ListedIn(openings)}}
+		next := pull(t, full.Follow(t.Context(), listed))
+		Equal(t, next().Seq, 1)
+		appendAll(t, full, open("c"))
+		Equal(t, next().Seq, 2)
+	})
 }
