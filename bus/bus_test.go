@@ -207,6 +207,7 @@ func TestQueryPlans(t *testing.T) {
 		seen[sql] = true
 		plan := strings.Join(db.Rows("EXPLAIN QUERY PLAN "+sql, make([]any, len(slices.Compact(slices.Sorted(slices.Values(parameter.FindAllString(sql, -1)))))+strings.Count(sql, "?"))...), "\n")
 		plans.WriteString(plan)
+		plan = strings.ReplaceAll(plan, "SCAN one", "") // That is one constant row.
 		state := regexp.MustCompile(`FROM "(held_resources|channel_members|channel_activity)" t`).MatchString(sql)
 		// A walk in seq order is a scan too, unless nothing but the bus's own kinds narrows it.
 		walks := regexp.MustCompile(`INTEGER PRIMARY KEY \(rowid[<>]`).MatchString(plan) && regexp.MustCompile(` = \$\d`).MatchString(sql)

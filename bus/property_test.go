@@ -282,12 +282,12 @@ func TestARebuildReadsHistoryOnceAndNeverItsTables(t *testing.T) {
 			return nil
 		})
 		rebuilding.Store(true)
-		// reads leaves out the look at the head, and PostgreSQL's publishing of differences.
+		// reads leaves out the look at the head, and the read by which PostgreSQL finds the differences.
 		reads := func(only ...string) (found []string) {
 			Must(store.Rebuild(ctx, replay.RebuildOptions{Only: only}))
 			for _, sql := range log.Take() {
 				if strings.Contains(sql, "SELECT") && (strings.Contains(sql, `"bus_`) || strings.Contains(sql, "held_resources")) &&
-					!strings.HasPrefix(sql, "SELECT (SELECT max(") && !strings.Contains(sql, "refold_new_") {
+					!strings.HasPrefix(sql, "SELECT (SELECT max(") && !strings.HasSuffix(sql, `t ORDER BY t."resource" COLLATE "C"`) {
 					found = append(found, sql)
 				}
 			}

@@ -20,8 +20,9 @@ func (l *Layout) selectFromHeader(column, rest string) string {
 
 // SelectHead selects the last seq, that record's time, and the time of the one that was seen.
 func (h *Own) SelectHead(_ *Stored, seen Mark, args *backend.Args) string {
-	return h.layout.selectFromHeader("max(seq)", "") + ", " +
-		h.layout.selectFromHeader("h.at", " ORDER BY seq DESC LIMIT 1") + ", " +
+	last := h.layout.selectFromHeader("max(seq)", "")
+	return last + ", " +
+		h.layout.selectFromHeader("h.at", " WHERE seq = "+last) + ", " +
 		h.layout.selectFromHeader("h.at", " WHERE seq = "+args.Add(data.Int(seen.Seq)))
 }
 
