@@ -19,11 +19,13 @@ import (
 var (
 	ctx = context.Background()
 
+	allParts = []string{"rebuild", "baselines", "commands", "online", "append", "postgres", "carts", "growth"}
+
 	sizes   = pflag.IntSlice("sizes", []int{19_457, 100_000, 200_000, 1_000_000}, "records in each generated history")
 	history = pflag.String("history", "", "measure this history `FILE` in place of generated ones")
 	carts   = pflag.String("carts", "", "an Emmett store `FILE`, gzipped or not, for the carts part")
 	runs    = pflag.Int("runs", 3, "runs of each contender")
-	parts   = pflag.StringSlice("parts", []string{"rebuild", "baselines", "commands", "online", "append", "postgres", "carts"}, "what to measure")
+	parts   = pflag.StringSlice("parts", allParts, "what to measure")
 	dir     = pflag.String("dir", "", "the folder that holds the built commands, and takes the databases")
 )
 
@@ -58,6 +60,9 @@ func main() {
 	}
 	if wanted("carts") {
 		measureCarts()
+	}
+	if wanted("growth") {
+		measureGrowth()
 	}
 }
 
