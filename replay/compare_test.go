@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -93,6 +94,12 @@ func TestStoredValuesOfTheWrongType(t *testing.T) {
 	Equal(t, findings(store), []string{"openings changed_shape", "openings wrong_type",
 		"extra    order_id=7 seq=1  (no record wrote it)", `extra    order_id="o0" seq=1  (no record wrote it)`,
 		`changed  order_id="o1": seq is "4", should be 4  (written by record 4)`, "extra    order_id=x'00' seq=1  (no record wrote it)"})
+
+	// A key of the wrong type makes no good row look missing.
+	db.Exec("DELETE FROM openings; INSERT INTO openings VALUES (NULL, 1), (7, 1), (1.5, 1), ('o0' || char(0), 1), ('o0', 1), ('o1', 4)")
+	table := Must(store.Compare(ctx, replay.CompareOptions{})).Tables
+	i := slices.IndexFunc(table, func(c replay.TableComparison) bool { return c.Name == "openings" })
+	Equal(t, []int64{table[i].Missing, table[i].Extra, table[i].Changed}, []int64{0, 4, 0})
 }
 
 // scribble edits the root page of a table or an index in a closed file.
