@@ -41,11 +41,11 @@ type Options struct {
 	// arguments. Nil logs nothing.
 	Logger *slog.Logger
 
-	hookBox
+	hookBox //nolint:unused // It is reached through its promoted methods.
 }
 
 // hookBox lets this module's tests see, and fail, each statement.
-type hookBox = link.Box[backend.Hook]
+type hookBox = link.Box[backend.Hook] //nolint:unused // Options embeds it.
 
 // Backend is a database other than SQLite. Package postgres provides one.
 type Backend interface{ link.Boxed[backend.Driver] }

@@ -50,7 +50,7 @@ func (p plainSQL) QueryContext(ctx context.Context, query string, args ...any) (
 	if err != nil {
 		return nil, err
 	}
-	rows, err := conn.QueryContext(ctx, query, args...) //nolint:rowserrcheck // The caller reads them.
+	rows, err := conn.QueryContext(ctx, query, args...)
 	if err == nil {
 		p.view.results = append(p.view.results, rows)
 	}
@@ -62,7 +62,7 @@ func (p plainSQL) QueryxContext(ctx context.Context, query string, args ...any) 
 	if err != nil {
 		return nil, err
 	}
-	rows, err := conn.QueryxContext(ctx, query, args...) //nolint:rowserrcheck // The caller reads them.
+	rows, err := conn.QueryxContext(ctx, query, args...)
 	if err == nil {
 		p.view.results = append(p.view.results, rows)
 	}

@@ -46,9 +46,12 @@ func (a *app) printList(records []bus.Record, err error) error {
 
 // printRecords prints records, each as it comes if they are being followed.
 func (a *app) printRecords(records iter.Seq2[bus.Record, error], following bool) error {
-	render := bus.Record.MarshalJSON
-	if !a.piped() {
-		render = func(r bus.Record) ([]byte, error) { return []byte(describe(r)), nil }
+	piped := a.piped()
+	render := func(r bus.Record) ([]byte, error) {
+		if piped {
+			return r.MarshalJSON()
+		}
+		return []byte(describe(r)), nil
 	}
 	out := bufio.NewWriter(cli.Stdout)
 	for r, err := range records {

@@ -70,7 +70,7 @@ func (a *app) exporter() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		var out io.Writer = cli.Stdout
+		out := cli.Stdout
 		if !cli.IsTerminal(os.Stdout) {
 			var head int64 // as near to the number of records as is free to know
 			err := b.Store().Read(ctx, func(s *replay.Snapshot) error {

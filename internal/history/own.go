@@ -21,7 +21,7 @@ func NewOwn(name string, kinds []*Kind) (*Own, error) {
 	header := HeaderTable{Name: name + "_row", Position: "seq", Kind: "kind", Time: "at", TimeFormat: UnixMicros}
 	layout, err := newLayout(header, kinds, func(l *Layout, c *Capability) (location, error) {
 		if c.Source != OwnTable {
-			return location{}, errors.New("Side, Columns and Payload read an adopted log; set Schema.Log, or declare the capability with New")
+			return location{}, errors.New(notAdopted)
 		}
 		table := name + "_" + c.Name
 		if l.Sources[table] != "" {
@@ -94,3 +94,5 @@ func (h *Own) copyTo(r Reader, to backend.Tx, through int64) error {
 	}
 	return nil
 }
+
+const notAdopted = "Side, Columns and Payload read an adopted log; set Schema.Log, or declare the capability with New"

@@ -57,7 +57,8 @@ func TestReadingAheadKeepsRowsAndEndsWithItsReader(t *testing.T) {
 	Is(t, last, errProducer)
 
 	ended = false
-	for range pipeline.ReadAhead(counting) {
+	for _, err := range pipeline.ReadAhead(counting) {
+		Check(t, err)
 		break
 	}
 	Equal(t, ended, true)

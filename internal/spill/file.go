@@ -52,7 +52,8 @@ func (f *File) AddRow(op data.Op, row string, keyLen int, origin data.Origin) er
 	b = binary.LittleEndian.AppendUint16(b, origin.Kind)
 	b = binary.LittleEndian.AppendUint64(b, uint64(origin.Seq))
 	b = append(b, byte(op))
-	f.storage.buffer = append(b, row...)
+	b = append(b, row...)
+	f.storage.buffer = b
 	return f.storage.flushIfFull()
 }
 

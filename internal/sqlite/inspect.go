@@ -80,7 +80,7 @@ func (t *tx) Inspect(names ...string) (map[string]*backend.Table, error) {
 	return tables, err
 }
 
-// statisticsTable is where ANALYZE keeps what it finds.
+// statisticsTable is where SQLite keeps the statistics for its planner.
 const statisticsTable = "sqlite_stat1"
 
 func (t *tx) Scratch() ([]string, error) {

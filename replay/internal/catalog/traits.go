@@ -80,7 +80,7 @@ func (s *Session) checkReadable(capabilities []*history.Capability) error {
 	// Any other bad record is for a replay to report, and for an operator to skip.
 	if bad, ok := errors.AsType[*history.RecordError](err); ok && bad.Table != layout.Header.Name && bad.Column != "" {
 		const advice = "keep the field's type and tags as they were, and add a nullable column or a new capability"
-		return fmt.Errorf("%w: it cannot read %v; %s", backend.ErrIncompatible, bad, advice)
+		return fmt.Errorf("%w: it cannot read %s; %s", backend.ErrIncompatible, bad.Error(), advice)
 	} else if ok {
 		return nil
 	}
