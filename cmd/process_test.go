@@ -229,17 +229,21 @@ func TestKillingAnImport(t *testing.T) {
 
 func TestKillingARebuild(t *testing.T) {
 	t.Parallel()
-	for _, online := range []string{"--online=false", "--online"} {
+	for _, flags := range [][]string{{}, {"--online"}, {"--if-stale"}, {"--if-stale", "--online"}} {
 		Each(t, func(t *testing.T, db DB) {
+			args := append([]string{db.Target}, flags...)
 			command(t, "agent-bus", "--db", db.Target, "import", history(t, 2000)).expect(t, 0)
-			store := db.Open(bus.Schema())
+			store := db.Open(bus.Schema(), replay.Options{OnStale: replay.LeaveStale})
 			tables := slices.Collect(maps.Keys(db.Dump(store)))
 			counts := "SELECT (SELECT count(*) FROM " + strings.Join(tables, "), (SELECT count(*) FROM ") + ")"
 			fresh := db.Rows(counts)[0]
 			old := strings.Repeat("0|", len(tables)-1) + "0"
 			killAtRandom(t, func() *process {
 				db.Exec("DELETE FROM " + strings.Join(tables, "; DELETE FROM "))
-				return command(t, "rebuild-projections", db.Target, online)
+				if slices.Contains(flags, "--if-stale") {
+					db.Exec("DELETE FROM refold_positions WHERE projection <> ''")
+				}
+				return command(t, "rebuild-projections", args...)
 			}, func(p *process) {
 				Check(t, store.Write(ctx, func(*replay.Tx) error { return nil })) // waits out its transaction
 				if now := db.Rows(counts)[0]; now != fresh && (now != old || p.code() == 0) {
@@ -249,7 +253,7 @@ func TestKillingARebuild(t *testing.T) {
 					sound(t, db)
 				}
 			})
-			command(t, "rebuild-projections", db.Target, online).expect(t, 0)
+			command(t, "rebuild-projections", args...).expect(t, 0)
 			Equal(t, db.Tables("refold_"), []string{"refold_catalog", "refold_format", "refold_positions"})
 			Clean(t, store)
 		})

@@ -16,23 +16,29 @@ import (
 // for every N. It must report that and change nothing, or succeed and change all.
 func TestEveryStatementCanFail(t *testing.T) {
 	old, rebuilt := []string{"o0|ink|9", "o0|pen|9"}, []string{"o0|ink|2", "o0|pen|1"}
-	rebuild := func(online bool) func(context.Context, *replay.Store) error {
+	rebuild := func(online, ifStale bool) func(context.Context, *replay.Store) error {
 		return func(ctx context.Context, s *replay.Store) error {
-			return Err(s.Rebuild(ctx, replay.RebuildOptions{Online: online, Only: []string{"stock"}}))
+			return Err(s.Rebuild(ctx, replay.RebuildOptions{Online: online, IfStale: ifStale, Only: []string{"stock"}}))
 		}
 	}
 	for name, op := range map[string]struct {
 		run  func(context.Context, *replay.Store) error
 		done []string
 	}{
-		"append":  {func(ctx context.Context, s *replay.Store) error { return Err(s.Append(ctx, add("o0", "pen", 1))) }, []string{"o0|ink|9", "o0|pen|10"}},
-		"rebuild": {rebuild(false), rebuilt},
-		"online":  {rebuild(true), rebuilt},
+		"append":         {func(ctx context.Context, s *replay.Store) error { return Err(s.Append(ctx, add("o0", "pen", 1))) }, []string{"o0|ink|9", "o0|pen|10"}},
+		"rebuild":        {rebuild(false, false), rebuilt},
+		"online":         {rebuild(true, false), rebuilt},
+		"upgrade":        {rebuild(false, true), rebuilt},
+		"online upgrade": {rebuild(true, true), rebuilt},
 	} {
 		for _, how := range []string{"fail", "cancel"} {
 			t.Run(name+"/"+how, func(t *testing.T) {
 				t.Parallel()
 				Each(t, func(t *testing.T, db DB) {
+					upgrade := strings.HasSuffix(name, "upgrade")
+					if upgrade && db.Postgres {
+						return // There an upgrade runs the same statements as a rebuild.
+					}
 					var left atomic.Int64
 					var stop atomic.Pointer[context.CancelFunc]
 					fault := errors.New("injected")
@@ -59,6 +65,9 @@ func TestEveryStatementCanFail(t *testing.T) {
 					failures := 0
 					for n, reached := int64(1), true; reached; n++ {
 						Must(conn.ExecContext(ctx, "UPDATE lines SET count = 9"))
+						if upgrade {
+							Must(conn.ExecContext(ctx, "DELETE FROM refold_positions WHERE projection = 'stock'"))
+						}
 						_, before := look()
 						running, cancel := context.WithCancel(ctx)
 						stop.Store(&cancel)
@@ -73,8 +82,8 @@ func TestEveryStatementCanFail(t *testing.T) {
 							Equal(t, []any{rows, after}, []any{old, before})
 							failures++
 						}
-						if name == "online" && len(db.Tables("refold_")) > 3 { // so that the next run starts alike
-							Check(t, rebuild(false)(ctx, store))
+						if strings.HasPrefix(name, "online") && len(db.Tables("refold_")) > 3 { // so that the next run starts alike
+							Check(t, rebuild(false, false)(ctx, store))
 						}
 					}
 					if failures < 8 {

@@ -15,7 +15,8 @@ import (
 type RebuildOptions struct {
 	// Only names the projections to rebuild.
 	Only []string
-	// IfStale leaves those that are [Current], and refuses one that is [Superseded].
+	// IfStale leaves those that are [Current], and refuses one that is [Superseded]. It
+	// writes only the rows that differ, as Open does, and so repairs no damaged index.
 	IfStale bool
 	// DryRun replays and reports, and then rolls back.
 	DryRun bool
@@ -36,6 +37,9 @@ type Report struct {
 	Seconds float64 `json:"seconds"`
 	// Tables is those that were rebuilt.
 	Tables []TableReport `json:"tables"`
+	// Changes is the tables of which only the rows that differed were written. Any other
+	// was written whole, so its differences are not known.
+	Changes []TableChanges `json:"changes"`
 	// Orphans is an application's rows whose foreign keys now lead nowhere.
 	Orphans []Orphans `json:"orphans"`
 	// WALKept is set if a reader kept SQLite's write-ahead log from being truncated.
@@ -51,6 +55,14 @@ type TableReport struct {
 	Name       string `json:"name"`
 	Projection string `json:"projection"`
 	Rows       int64  `json:"rows"`
+}
+
+// TableChanges counts the rows that a rebuild wrote to a table.
+type TableChanges struct {
+	Name    string `json:"name"`
+	Added   int64  `json:"added"`
+	Removed int64  `json:"removed"`
+	Changed int64  `json:"changed"`
 }
 
 // Orphans counts the rows of an application's Table that refer to no row of Parent.
@@ -121,22 +133,19 @@ func (s *Store) lockRebuild(ctx context.Context) (backend.Lock, error) {
 	return s.db.Backend.LockRebuild(ctx)
 }
 
-func (s *Store) rebuildJob(projections []*catalog.Projection) rebuild.Job {
-	return rebuild.Job{
-		Projections: projections,
-		// Where it costs readers nothing, rewriting is best, since it also repairs an index.
-		Rewrite:    s.db.Backend.Info().ReplacesInPlace,
-		BufferRows: s.options.BufferRows,
-		Progress:   s.options.Progress,
-	}
+func (s *Store) rebuildJob(projections []*catalog.Projection, method rebuild.Method) rebuild.Job {
+	return rebuild.Job{Projections: projections, Method: method, BufferRows: s.options.BufferRows, Progress: s.options.Progress}
 }
 
 func publicReport(result rebuild.Result) Report {
-	report := Report{Records: result.Records, Head: result.Head, Tables: []TableReport{}, Orphans: []Orphans{}}
+	report := Report{Records: result.Records, Head: result.Head, Tables: []TableReport{}, Changes: []TableChanges{}, Orphans: []Orphans{}}
 	report.UnknownKinds = publicKindCounts(result.UnknownKinds)
 	report.Warnings = append([]string{}, result.Warnings...)
 	for _, table := range result.Tables {
 		report.Tables = append(report.Tables, TableReport{Name: table.Name, Projection: table.Projection, Rows: table.Rows})
+		if table.Patched {
+			report.Changes = append(report.Changes, TableChanges{Name: table.Name, Added: table.Added, Removed: table.Removed, Changed: table.Changed})
+		}
 	}
 	for _, orphans := range result.Orphans {
 		report.Orphans = append(report.Orphans, Orphans(orphans))

@@ -125,5 +125,16 @@ func (r rebuildRequest) chooseJob(session *catalog.Session) (rebuild.Job, error)
 	if err := session.Evolve(); err != nil {
 		return rebuild.Job{}, err
 	}
-	return r.store.rebuildJob(chosen), session.Reseal()
+	return r.store.rebuildJob(chosen, r.method()), session.Reseal()
+}
+
+func (r rebuildRequest) method() rebuild.Method {
+	switch {
+	case !r.store.db.Backend.Info().ReplacesInPlace:
+		return rebuild.Patch
+	case r.options.IfStale:
+		return rebuild.PatchIfQuick
+	default:
+		return rebuild.Replace // That also repairs a damaged index.
+	}
 }

@@ -57,7 +57,7 @@ func (s *Store) write(ctx context.Context, policy StalePolicy, fn func(*writer) 
 		if stale == nil || stale.State != Stale || started || policy == RefuseStale || attempt == maxAttempts {
 			return err
 		}
-		options := RebuildOptions{Online: policy == RebuildStaleOnline}
+		options := RebuildOptions{IfStale: true, Online: policy == RebuildStaleOnline}
 		if _, err := s.rebuild(ctx, s.schema.Projections, options, catalog.Stale); err != nil {
 			return err
 		}
@@ -99,7 +99,7 @@ func (s *Store) createIfNew(session *catalog.Session) error {
 	if err := session.Evolve(); err != nil {
 		return err
 	}
-	_, err := rebuild.Plain(session, s.rebuildJob(s.schema.Projections))
+	_, err := rebuild.Plain(session, s.rebuildJob(s.schema.Projections, rebuild.Replace))
 	return err
 }
 

@@ -47,6 +47,7 @@ const (
 	RowRemoved   Event = iota // the row was there, and is gone
 	RowWritten                // the row is there now
 	TableEmptied              // every row is gone, and the entry has none
+	RowSeen                   // the row was there, and may be replaced with no entry for its removal
 )
 
 // LoggedRow is an entry of a ChangeLog.

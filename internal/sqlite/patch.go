@@ -32,13 +32,21 @@ func (t *tx) Track(log backend.ChangeLog) error {
 	for operation, body := range map[string]string{"insert": written, "update": removed + written, "delete": removed} {
 		script += fmt.Sprintf("CREATE TRIGGER %s_%s AFTER %[2]s ON %s BEGIN %s END;", log.Name, operation, backend.Quote(log.Table.Name), body)
 	}
+	// INSERT OR REPLACE fires no trigger for the row that it removes.
+	var sameKey []string
+	for _, name := range log.Table.KeyNames() {
+		sameKey = append(sameKey, backend.Quote(name)+" = NEW."+backend.Quote(name))
+	}
+	script += fmt.Sprintf(`CREATE TRIGGER %[1]s_replace BEFORE INSERT ON %[2]s BEGIN
+INSERT INTO %[1]s (%[3]s, %[4]s) SELECT %[5]d, %[4]s FROM %[2]s%[6]s; END;`,
+		log.Name, backend.Quote(log.Table.Name), backend.LogEvent, backend.List("", log.Table.Names()), backend.RowSeen, backend.Where(sameKey))
 	return t.script(script)
 }
 
 // stopTracking drops the triggers that fill a log, if the table is one.
 func (t *tx) stopTracking(log string) error {
 	script := ""
-	for _, operation := range []string{"insert", "update", "delete"} {
+	for _, operation := range []string{"insert", "update", "delete", "replace"} {
 		script += "DROP TRIGGER IF EXISTS " + backend.Quote(log+"_"+operation) + ";"
 	}
 	return t.script(script)

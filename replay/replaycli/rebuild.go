@@ -191,6 +191,9 @@ func (r *rebuild) printReport(report replay.Report) error {
 	}
 	out.Row(fmt.Sprintf("rebuilt %s from their %s, through seq %d, in %.2f s",
 		cli.Count(int64(len(report.Tables)), "table"), cli.Count(report.Records, "record"), report.Head, report.Seconds))
+	for _, line := range describeChanges(report) {
+		out.Row(line)
+	}
 	for _, o := range report.Orphans {
 		out.Row(fmt.Sprintf("orphaned: %s of %s, whose foreign key into %s now leads nowhere", cli.Count(o.Rows, "row"), o.Table, o.Parent))
 	}
@@ -203,4 +206,19 @@ func (r *rebuild) printReport(report replay.Report) error {
 		out.Row("dry run: rolled back, so nothing has changed")
 	}
 	return out.Flush()
+}
+
+// describeChanges words what was written to the tables that were not written whole.
+func describeChanges(report replay.Report) []string {
+	var lines []string
+	for _, c := range report.Changes {
+		if c.Added+c.Removed+c.Changed > 0 {
+			const format = "in %s: %s added, %s removed, %s changed"
+			lines = append(lines, fmt.Sprintf(format, c.Name, cli.Count(c.Added, "row"), cli.Number(c.Removed), cli.Number(c.Changed)))
+		}
+	}
+	if same := len(report.Changes) - len(lines); same > 0 {
+		lines = append(lines, fmt.Sprintf("no row differed in %s", cli.Count(int64(same), "table")))
+	}
+	return lines
 }

@@ -33,6 +33,9 @@ type Table struct {
 	shape    *data.Shape
 	expected *spill.File
 	through  int64
+
+	expectedSum sum
+	storedSum   *sum // nil unless SumStored has run
 }
 
 // NewTable returns a table that expects no rows yet. It must be closed.
@@ -41,7 +44,22 @@ func NewTable(shape *data.Shape) *Table {
 }
 
 // Expect takes what a pass drains for the table. It is a data.Sink.
-func (t *Table) Expect(change data.Change) error { return t.expected.Add(change) }
+func (t *Table) Expect(change data.Change) error {
+	if change.Op != data.Delete {
+		for i := range change.Rows.Len() {
+			t.expectedSum.add(change.Rows.Row(i))
+		}
+	}
+	return t.expected.Add(change)
+}
+
+// Rows returns how many rows have been expected.
+func (t *Table) Rows() int64 { return t.expectedSum.rows }
+
+// Drain gives sink the expected rows in key order, as inserts.
+func (t *Table) Drain(ctx context.Context, sink data.Sink) error {
+	return t.expected.Drain(ctx, data.Insert, func(e spill.Entry) bool { return !e.Removed }, sink)
+}
 
 // StopAt leaves out of the expected rows those that records after a seq wrote. They are
 // still checked for duplicate keys.
@@ -70,6 +88,9 @@ type Summary struct {
 // Walk calls visit with each difference between the real table, which may be nil, and
 // the expected rows. Two expected rows with one key are a *data.DuplicateError.
 func (t *Table) Walk(ctx context.Context, db backend.Inspector, actual *backend.Table, visit func(Difference) error) (Summary, error) {
+	if t.matches() {
+		return Summary{Rows: t.Rows()}, nil
+	}
 	expected, err := t.expected.Read(ctx)
 	if err != nil {
 		return Summary{}, err

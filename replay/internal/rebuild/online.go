@@ -11,6 +11,7 @@ import (
 	"github.com/refold/refold/internal/data"
 	"github.com/refold/refold/internal/fold"
 	"github.com/refold/refold/replay/internal/catalog"
+	"github.com/refold/refold/replay/internal/diff"
 )
 
 const (
@@ -18,6 +19,8 @@ const (
 	snapshotRecords = 8192
 	// The switch may be left a tail of this many records.
 	shortTail = 32
+	// It may write this many corrections to a table that could have been replaced instead.
+	largestOnlinePatch = 10_000
 )
 
 // Online is a rebuild that spans many transactions, while writers go on with the live
@@ -25,14 +28,14 @@ const (
 //
 //  1. Stage the tables that will be replaced.
 //  2. Replay to the head, a snapshot at a time, loading those tables in short transactions.
-//  3. Start tracking the tables that will be patched, and then diff each.
+//  3. Replace after all each table whose patch would be large. Start tracking the others,
+//     and then diff each.
 //  4. Follow the writers until few records are left.
 //  5. Fold those under the write lock, and publish.
 //  6. Drop the scratch tables.
 type Online struct {
 	runner Runner
 	build  *build
-	staged backend.Staged
 	queue  queue
 	tails  map[*data.Shape]*tail // one for each patch
 	// marks has each projection's position at the last record read.
@@ -45,15 +48,7 @@ func StageOnline(s *catalog.Session, job Job) (*Online, error) {
 	if err != nil {
 		return nil, err
 	}
-	staged, err := s.Tx.StageOnline(b.replacements)
-	if err != nil {
-		return nil, err
-	}
-	o := &Online{build: b, staged: staged, tails: map[*data.Shape]*tail{}}
-	for _, p := range b.patches {
-		o.tails[p.shape] = newTail(p)
-	}
-	return o, nil
+	return &Online{build: b, tails: map[*data.Shape]*tail{}}, b.stage(s.Tx.StageOnline)
 }
 
 // Finish loads the staged tables, switches to them, and clears up.
@@ -77,11 +72,18 @@ func (o *Online) Finish(ctx context.Context, runner Runner) (Result, error) {
 }
 
 func (o *Online) loadAndSwitch(ctx context.Context) error {
-	if err := o.runner.DB.Transact(ctx, backend.Snapshot, o.checkPages); err != nil {
+	if err := o.checkPages(ctx, o.build.replacements()); err != nil {
 		return err
 	}
 	if err := o.replayToHead(ctx, o.build.expectOr(o.queue.add)); err != nil {
 		return err
+	}
+	if o.build.job.Method == PatchIfQuick {
+		for _, p := range slices.Clone(o.build.patches) {
+			if err := o.replaceIfLarge(ctx, p); err != nil {
+				return err
+			}
+		}
 	}
 	if err := o.trackAndDiff(ctx); err != nil {
 		return err
@@ -94,20 +96,49 @@ func (o *Online) loadAndSwitch(ctx context.Context) error {
 
 // checkPages refuses to replace a table whose pages are damaged. That would seem to work,
 // since the old table is dropped only after the switch, but the file would stay damaged.
-func (o *Online) checkPages(s *catalog.Session) error {
-	for _, r := range o.build.replacements {
-		if r.Existing == nil {
-			continue
+func (o *Online) checkPages(ctx context.Context, tables []backend.Replacement) error {
+	return o.runner.DB.Transact(ctx, backend.Snapshot, func(s *catalog.Session) error {
+		for _, r := range tables {
+			if r.Existing == nil {
+				continue
+			}
+			faults, err := s.Tx.Verify(r.Table.Name)
+			if err != nil {
+				return err
+			}
+			if i := slices.IndexFunc(faults, func(f backend.Fault) bool { return f.Pages }); i >= 0 {
+				return fmt.Errorf("%w: in table %s: %s", backend.ErrCorrupt, r.Table.Name, faults[i].Detail)
+			}
 		}
-		faults, err := s.Tx.Verify(r.Table.Name)
-		if err != nil {
+		return nil
+	})
+}
+
+// replaceIfLarge gives up a patch that would keep writers waiting at the switch, and loads
+// a staged table instead. The rows that writers have added since the replay count as
+// differences here, which can only make it give up sooner.
+func (o *Online) replaceIfLarge(ctx context.Context, p *patch) error {
+	err := o.runner.DB.Transact(ctx, backend.Snapshot, func(s *catalog.Session) error {
+		_, err := p.walk(s, largestOnlinePatch, func(diff.Difference) error { return nil })
+		return err
+	})
+	if !errors.Is(err, errLargePatch) {
+		return err
+	}
+	defer p.close()
+	o.build.replaceInstead(p)
+	if err := o.checkPages(ctx, o.build.unstaged); err != nil {
+		return err
+	}
+	if err := o.runner.writeThenYield(ctx, backend.Bulk, func(tx backend.Tx) error { return o.build.stage(tx.StageOnline) }); err != nil {
+		return err
+	}
+	return p.expected.Drain(ctx, func(change data.Change) error {
+		if err := o.queue.add(change); err != nil {
 			return err
 		}
-		if i := slices.IndexFunc(faults, func(f backend.Fault) bool { return f.Pages }); i >= 0 {
-			return fmt.Errorf("%w: in table %s: %s", backend.ErrCorrupt, r.Table.Name, faults[i].Detail)
-		}
-	}
-	return nil
+		return o.writeQueue(ctx)
+	})
 }
 
 // followOr returns a sink that gives each tail its table's rows, and load the rest.
@@ -157,7 +188,7 @@ func (o *Online) replaySome(s *catalog.Session, limit fold.Limit, sink data.Sink
 func (o *Online) writeQueue(ctx context.Context) error {
 	for !o.queue.empty() {
 		err := o.runner.writeThenYield(ctx, backend.Unordered, func(tx backend.Tx) error {
-			return o.queue.writeForOneTurn(o.build.loader(o.staged, tx))
+			return o.queue.writeForOneTurn(o.build.loader(tx))
 		})
 		if err != nil {
 			return err
@@ -167,6 +198,9 @@ func (o *Online) writeQueue(ctx context.Context) error {
 }
 
 func (o *Online) trackAndDiff(ctx context.Context) error {
+	for _, p := range o.build.patches {
+		o.tails[p.shape] = newTail(p)
+	}
 	for _, p := range o.build.patches {
 		t := o.tails[p.shape]
 		if err := o.runner.writeThenYield(ctx, backend.Bulk, func(tx backend.Tx) error { return tx.Track(t.log) }); err != nil {
@@ -217,7 +251,7 @@ func (o *Online) readLogs(s *catalog.Session) error {
 
 // switchOver folds the last records under the write lock, and publishes.
 func (o *Online) switchOver(s *catalog.Session) error {
-	if _, err := o.replaySome(s, fold.Limit{}, o.followOr(o.build.loader(o.staged, s.Tx))); err != nil {
+	if _, err := o.replaySome(s, fold.Limit{}, o.followOr(o.build.loader(s.Tx))); err != nil {
 		return err
 	}
 	if err := o.readLogs(s); err != nil {
@@ -228,7 +262,7 @@ func (o *Online) switchOver(s *catalog.Session) error {
 			return err
 		}
 	}
-	return o.build.publish(s, o.staged)
+	return o.build.publish(s)
 }
 
 func (o *Online) mark(s *catalog.Session) ([]catalog.Position, error) {

@@ -1,7 +1,9 @@
 package rebuild
 
 import (
+	"cmp"
 	"context"
+	"errors"
 
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/data"
@@ -24,6 +26,11 @@ type patch struct {
 // Deletes go first, so that an application's unique index has room for the rest.
 var correctionOrder = [...]data.Op{data.Delete, data.Upsert, data.Insert}
 
+// A patch of this many rows is quick, however small its table is.
+const smallPatch = 2000
+
+var errLargePatch = errors.New("too many rows differ for a patch")
+
 func newPatch(shape *data.Shape, existing *backend.Table, result *TableResult) *patch {
 	p := &patch{shape: shape, existing: existing, expected: diff.NewTable(shape), result: result}
 	for op := range p.corrections {
@@ -39,10 +46,24 @@ func (p *patch) close() {
 	}
 }
 
-// findCorrections diffs the table as a session sees it. It passes over any difference
-// that taken, unless it is nil, takes off its hands.
-func (p *patch) findCorrections(s *catalog.Session, taken func(key string, d diff.Difference) bool) error {
+// walk diffs the table as a session sees it, and returns how many rows are expected. It
+// stops with errLargePatch once it has found more differences than limit.
+func (p *patch) walk(s *catalog.Session, limit int64, visit func(diff.Difference) error) (int64, error) {
+	var found int64
 	summary, err := p.expected.Walk(s.Ctx, s.Tx, p.existing, func(d diff.Difference) error {
+		found++
+		if found > limit {
+			return errLargePatch
+		}
+		return visit(d)
+	})
+	return summary.Rows, cmp.Or(err, summary.Damage)
+}
+
+// findCorrections notes what must be done about each difference. It passes over any that
+// taken, unless it is nil, takes off its hands.
+func (p *patch) findCorrections(s *catalog.Session, limit int64, taken func(key string, d diff.Difference) bool) error {
+	rows, err := p.walk(s, limit, func(d diff.Difference) error {
 		op, row := data.Upsert, d.Expected
 		if d.Stored == nil {
 			op = data.Insert
@@ -59,19 +80,19 @@ func (p *patch) findCorrections(s *catalog.Session, taken func(key string, d dif
 	if err != nil {
 		return err
 	}
-	p.result.Rows += summary.Rows
-	return summary.Damage
+	p.result.Rows += rows
+	return nil
 }
 
 // apply writes the corrections, and gives the table just the declared indexes.
 func (p *patch) apply(ctx context.Context, tx backend.Tx) error {
-	var total int64
-	for _, file := range p.corrections {
-		total += file.Len()
-	}
-	if total > 0 {
-		deletes := p.corrections[data.Delete].Len() > 0
-		if err := tx.Patch(p.shape.Name, deletes, func() error { return p.write(ctx, tx) }); err != nil {
+	r := p.result
+	r.Patched = true
+	r.Added = p.corrections[data.Insert].Len()
+	r.Removed = p.corrections[data.Delete].Len()
+	r.Changed = p.corrections[data.Upsert].Len()
+	if r.Added+r.Removed+r.Changed > 0 {
+		if err := tx.Patch(p.shape.Name, r.Removed > 0, func() error { return p.write(ctx, tx) }); err != nil {
 			return err
 		}
 	}

@@ -1,7 +1,12 @@
 package rebuild
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
+	"math"
+	"slices"
+	"sync/atomic"
 
 	"github.com/refold/refold/internal/data"
 	"github.com/refold/refold/internal/pipeline"
@@ -20,42 +25,80 @@ func Plain(s *catalog.Session, job Job) (Result, error) {
 		return Result{}, err
 	}
 	defer b.close()
-	staged, err := s.Tx.Stage(b.replacements)
-	if err != nil {
+	if err := b.stage(s.Tx.Stage); err != nil {
 		return Result{}, err
 	}
-	if err := b.replayAll(s, b.loader(staged, s.Tx)); err != nil {
+	if err := b.replayAndSum(s); err != nil {
 		return Result{}, err
 	}
-	for _, p := range b.patches {
-		if err := p.findCorrections(s, nil); err != nil {
+	for _, p := range slices.Clone(b.patches) {
+		if err := b.correctOrReplace(s, p); err != nil {
 			return Result{}, err
 		}
 	}
-	if err := b.publish(s, staged); err != nil {
+	if err := b.publish(s); err != nil {
 		return Result{}, err
 	}
 	err = b.review(s)
 	return b.result, err
 }
 
-// replayAll runs the whole pipeline: the cursor ahead, the handlers on this goroutine,
-// and the writes behind.
-func (b *build) replayAll(s *catalog.Session, load data.Sink) error {
+// replayAndSum reads the tables that will be patched while the replay runs. Most prove
+// equal, and then need no diff.
+func (b *build) replayAndSum(s *catalog.Session) error {
+	var replayFailed atomic.Bool
+	sumStored := func() error {
+		for _, p := range b.patches {
+			if err := p.expected.SumStored(s.Tx, p.existing); err != nil || replayFailed.Load() {
+				return err
+			}
+		}
+		return nil
+	}
 	// Another connection sees the same history, because this one holds the write lock.
 	return s.WithReadConn(s.Ctx, func(reader *catalog.Session) error {
 		if reader.Head != s.Head {
 			const format = "the rebuild's reader is at record %d, and its writer at %d; nothing was changed, so run it again"
 			return fmt.Errorf(format, reader.Head, s.Head)
 		}
-		return pipeline.WriteBehind(b.expectOr(load), func(behind data.Sink) error {
-			return spill.InOrder(s.Ctx, behind, func(inOrder data.Sink) error {
-				return b.replay.Finish(s.Ctx, reader.History(), s.Head, func(change data.Change) error {
-					if b.patched[change.Table] != nil {
-						return behind(change) // The diff puts these in order itself.
-					}
-					return inOrder(change)
-				})
+		sumErr, replayErr := pipeline.Beside(sumStored, func() error {
+			err := b.replayAll(reader, b.loader(s.Tx))
+			replayFailed.Store(err != nil)
+			return err
+		})
+		return cmp.Or(replayErr, sumErr)
+	})
+}
+
+// correctOrReplace finds a patch's corrections, or loads its table afresh if that is quicker.
+func (b *build) correctOrReplace(s *catalog.Session, p *patch) error {
+	limit := int64(math.MaxInt64)
+	if b.job.Method == PatchIfQuick {
+		// A correction costs several times as much as a row that is loaded in order.
+		limit = max(smallPatch, p.expected.Rows()/8)
+	}
+	err := p.findCorrections(s, limit, nil)
+	if !errors.Is(err, errLargePatch) {
+		return err
+	}
+	defer p.close()
+	b.replaceInstead(p)
+	if err := b.stage(s.Tx.Stage); err != nil {
+		return err
+	}
+	return pipeline.WriteBehind(b.loader(s.Tx), func(behind data.Sink) error { return p.expected.Drain(s.Ctx, behind) })
+}
+
+// replayAll runs the whole pipeline: the cursor ahead, the handlers on this goroutine,
+// and the writes behind.
+func (b *build) replayAll(reader *catalog.Session, load data.Sink) error {
+	return pipeline.WriteBehind(b.expectOr(load), func(behind data.Sink) error {
+		return spill.InOrder(reader.Ctx, behind, func(inOrder data.Sink) error {
+			return b.replay.Finish(reader.Ctx, reader.History(), reader.Head, func(change data.Change) error {
+				if b.patched[change.Table] != nil {
+					return behind(change) // The diff puts these in order itself.
+				}
+				return inOrder(change)
 			})
 		})
 	})

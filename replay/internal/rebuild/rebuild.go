@@ -10,6 +10,8 @@
 package rebuild
 
 import (
+	"slices"
+
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/data"
 	"github.com/refold/refold/internal/fold"
@@ -19,11 +21,20 @@ import (
 // Job says what to rebuild.
 type Job struct {
 	Projections []*catalog.Projection
-	// Rewrite replaces every table. Otherwise one that has the declared shape is patched.
-	Rewrite    bool
-	BufferRows int
-	Progress   func(done, total int64) // or nil
+	Method      Method
+	BufferRows  int
+	Progress    func(done, total int64) // or nil
 }
+
+// Method says what becomes of a table that has the declared shape. Any other is replaced.
+type Method int
+
+// The methods of a Job.
+const (
+	Replace      Method = iota
+	Patch               // however many rows differ
+	PatchIfQuick        // and replace it if many rows differ
+)
 
 // Result describes a rebuild.
 type Result struct {
@@ -38,6 +49,9 @@ type Result struct {
 type TableResult struct {
 	Name, Projection string
 	Rows             int64
+	// Patched says that only rows which differed were written, and so were counted.
+	Patched                 bool
+	Added, Removed, Changed int64
 }
 
 // build is what both kinds of rebuild share: a replay over nothing, and its tables. It
@@ -48,14 +62,21 @@ type build struct {
 	scratch backend.ScratchNames
 	result  Result
 
+	unstaged []backend.Replacement
+	stages   []stage
+	replaced map[*data.Shape]*replacedTable
+	patches  []*patch
+	patched  map[*data.Shape]*patch
+}
+
+// stage is some tables that were staged together.
+type stage struct {
 	replacements []backend.Replacement
-	replaced     map[*data.Shape]replacedTable
-	patches      []*patch
-	patched      map[*data.Shape]*patch
+	staged       backend.Staged
 }
 
 type replacedTable struct {
-	index  int // among the replacements
+	target *data.Shape // takes its rows, once it is staged
 	result *TableResult
 }
 
@@ -71,7 +92,7 @@ func newBuild(s *catalog.Session, job Job) (*build, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &build{job: job, replay: fold.NewReplay(pass), replaced: map[*data.Shape]replacedTable{}, patched: map[*data.Shape]*patch{}}
+	b := &build{job: job, replay: fold.NewReplay(pass), replaced: map[*data.Shape]*replacedTable{}, patched: map[*data.Shape]*patch{}}
 	for _, p := range job.Projections {
 		for _, table := range p.Fold.Tables {
 			b.addTable(p, table.Shape, s.Table(table.Shape.Name))
@@ -83,19 +104,54 @@ func newBuild(s *catalog.Session, job Job) (*build, error) {
 func (b *build) addTable(owner *catalog.Projection, shape *data.Shape, existing *backend.Table) {
 	result := &TableResult{Name: shape.Name, Projection: owner.Name}
 	b.result.Tables = append(b.result.Tables, result)
-	if !b.job.Rewrite && existing != nil && len(existing.Differences(shape)) == 0 {
+	if b.job.Method != Replace && existing != nil && len(existing.Differences(shape)) == 0 {
 		p := newPatch(shape, existing, result)
 		b.patches = append(b.patches, p)
 		b.patched[shape] = p
 		return
 	}
-	b.replaced[shape] = replacedTable{index: len(b.replacements), result: result}
-	b.replacements = append(b.replacements, backend.Replacement{
+	b.replace(shape, existing, result)
+}
+
+func (b *build) replace(shape *data.Shape, existing *backend.Table, result *TableResult) {
+	b.replaced[shape] = &replacedTable{result: result}
+	b.unstaged = append(b.unstaged, backend.Replacement{
 		Table:    shape,
 		Existing: existing,
 		NewName:  b.scratch.Next("new"),
 		AuxName:  b.scratch.Next("aux"),
 	})
+}
+
+// replaceInstead gives up a patch. The caller stages its table, loads the patch's expected
+// rows into that, and closes the patch.
+func (b *build) replaceInstead(p *patch) {
+	delete(b.patched, p.shape)
+	b.patches = slices.DeleteFunc(b.patches, func(other *patch) bool { return other == p })
+	b.replace(p.shape, p.existing, p.result)
+}
+
+// stage makes a staged table for each table that will be replaced and has none yet.
+func (b *build) stage(makeTables func([]backend.Replacement) (backend.Staged, error)) error {
+	staged, err := makeTables(b.unstaged)
+	if err != nil {
+		return err
+	}
+	for i, r := range b.unstaged {
+		b.replaced[r.Table].target = staged.Target(i)
+	}
+	b.stages = append(b.stages, stage{replacements: b.unstaged, staged: staged})
+	b.unstaged = nil
+	return nil
+}
+
+// replacements returns every table that has been staged.
+func (b *build) replacements() []backend.Replacement {
+	var all []backend.Replacement
+	for _, s := range b.stages {
+		all = append(all, s.replacements...)
+	}
+	return all
 }
 
 func (b *build) close() {
@@ -105,11 +161,11 @@ func (b *build) close() {
 }
 
 // loader returns the sink that writes the replaced tables' rows to staged tables in tx.
-func (b *build) loader(staged backend.Staged, tx backend.Tx) data.Sink {
+func (b *build) loader(tx backend.Tx) data.Sink {
 	return func(change data.Change) error {
 		table := b.replaced[change.Table]
 		table.result.Rows += change.RowsGained()
-		change.Table = staged.Target(table.index)
+		change.Table = table.target
 		return tx.Write(change)
 	}
 }
@@ -125,9 +181,11 @@ func (b *build) expectOr(load data.Sink) data.Sink {
 }
 
 // publish gives the live tables their new rows, and records whose they are.
-func (b *build) publish(s *catalog.Session, staged backend.Staged) error {
-	if err := staged.Publish(s.Tx); err != nil {
-		return err
+func (b *build) publish(s *catalog.Session) error {
+	for _, stage := range b.stages {
+		if err := stage.staged.Publish(s.Tx); err != nil {
+			return err
+		}
 	}
 	for _, p := range b.patches {
 		if err := p.apply(s.Ctx, s.Tx); err != nil {
@@ -156,7 +214,7 @@ func (b *build) review(s *catalog.Session) (err error) {
 // findOrphans looks for an application's rows whose foreign keys now lead nowhere.
 func (b *build) findOrphans(s *catalog.Session) error {
 	var names []string
-	for _, r := range b.replacements {
+	for _, r := range b.replacements() {
 		if r.Existing != nil || s.Head != 0 { // A new store has nothing that could be orphaned.
 			names = append(names, r.Table.Name)
 		}

@@ -3,6 +3,7 @@ package rebuild
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -87,7 +88,7 @@ func (t *tail) diff(s *catalog.Session) error {
 	if err := t.readNewEntries(s.Tx, func(backend.LoggedRow) {}); err != nil {
 		return err
 	}
-	return t.patch.findCorrections(s, func(key string, d diff.Difference) bool {
+	return t.patch.findCorrections(s, math.MaxInt64, func(key string, d diff.Difference) bool {
 		k := t.keys[key]
 		if k != nil {
 			k.base = string(data.PackAll(nil, d.Expected))
@@ -138,9 +139,9 @@ func (t *tail) follow(entry backend.LoggedRow) {
 	k.live = entry.Row
 	if entry.Event == backend.RowRemoved {
 		k.live = ""
-		if !k.logged && !k.diffed {
-			k.base = entry.Row
-		}
+	}
+	if entry.Event != backend.RowWritten && !k.logged && !k.diffed {
+		k.base = entry.Row
 	}
 	k.logged = true
 }
