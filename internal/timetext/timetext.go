@@ -80,9 +80,14 @@ func parse(text string) (t time.Time, zoned, ok bool) {
 		return t, true, true
 	}
 
-	text = annotation.ReplaceAllString(strings.ToUpper(strings.TrimSpace(text)), "")
+	whole := strings.ToUpper(strings.TrimSpace(text))
+	text = annotation.ReplaceAllString(whole, "")
+	if strings.HasSuffix(text, " BC") {
+		return time.Time{}, false, false // This is PostgreSQL's era, and no zone's abbreviation.
+	}
 	if t, zoned, ok := parseNumeric(text); ok {
-		return t, zoned, true
+		// A region or a zone's name does not say what the offset was.
+		return t, zoned, zoned || text == whole
 	}
 	text = strings.Replace(strings.Replace(text, "GMT+", "+", 1), "GMT-", "-", 1)
 	for _, name := range []string{" GMT", " UTC"} {

@@ -49,7 +49,10 @@ func TestOnlyAStoredTimeMayLackAZone(t *testing.T) {
 }
 
 func TestAnAmbiguousTimeIsRefused(t *testing.T) {
-	for _, text := range []string{"2026-03-01 10:00:00 EST", "01/03/2026 10:00:00Z", "2026-02-30T10:00:00Z", "2026-03-01 25:00:00", "", "1772359200"} {
+	for _, text := range []string{
+		"2026-03-01 10:00:00 EST", "01/03/2026 10:00:00Z", "2026-02-30T10:00:00Z", "2026-03-01 25:00:00", "", "1772359200",
+		"2026-03-01T10:00:00[Europe/Paris]", "2026-03-01 10:00:00 (PST)", "0044-03-15 10:00:00+00 BC",
+	} {
 		_, ok := timetext.Stored(text)
 		Equal(t, []any{text, ok}, []any{text, false})
 	}
