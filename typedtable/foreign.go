@@ -85,14 +85,15 @@ func (f *form) planMembers(root reflect.Type, planned map[reflect.Type]*form) bo
 			if inner.Kind() == reflect.Pointer {
 				inner = inner.Elem()
 			}
+			embedded := name == "" && field.Anonymous && inner.Kind() == reflect.Struct
 			switch {
-			case strings.HasPrefix(name, "'") || slices.ContainsFunc(options, changesMatching):
-				return false
-			case field.Tag.Get("json") == "-":
-			case name == "" && field.Anonymous && inner.Kind() == reflect.Struct:
+			case embedded:
 				if !slices.Contains(structs, inner) {
 					structs = append(structs, inner)
 				}
+			case strings.HasPrefix(name, "'") || slices.ContainsFunc(options, changesMatching):
+				return false
+			case field.Tag.Get("json") == "-":
 			case field.IsExported() || field.Anonymous:
 				name = cmp.Or(name, field.Name)
 				m := &formMember{name: name, loose: looseName(name)}

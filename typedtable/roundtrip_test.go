@@ -247,3 +247,17 @@ func TestAPayloadsNamesNumbersAndTimes(t *testing.T) {
 		}
 	}
 }
+
+func TestAnInlinedStructsMembersMatchAsAnyOthers(t *testing.T) {
+	type Meta struct {
+		ID string `json:"id"`
+	}
+	type event struct {
+		Meta `json:",inline"`
+		Q    int `json:"q"`
+	}
+	got, err := readForeign[event](`{"id":"real","_id":"mongo","q":20.0}`)
+	if want := (event{Meta{"real"}, 20}); err != nil || got != want {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}
