@@ -4,7 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"regexp"
+	"strings"
 
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/link"
@@ -17,21 +19,25 @@ var (
 
 	// These match the other ways of naming a database: a URL inside something else, text in
 	// quotes, a driver's prefix, a user with a password, and lists of keywords.
-	notAPath = regexp.MustCompile(`(?i)://|^\s*["'` + "`" + `]|^\s*(file|sqlite3?|postgres(ql)?|pgsql|jdbc|mysql):|^[^/\\]+:[^\\]*@`)
-	keywords = regexp.MustCompile(`(?i)(^|[\s;?&])(host(addr)?|server|port|user(name| id)?|pwd|password|dbname|database|data source|service|sslmode)\s*=`)
+	notAPath = regexp.MustCompile(`(?i)://|^\s*["'` + "`" + `]|^\s*(file|sqlite3?|postgres(ql)?|pgsql|jdbc|mysql):|[^/\\]:[^\\]*@`)
+	keywords = regexp.MustCompile(`(?i)(^|[\s;?&])(host(addr)?|server|port|uid|user(name| id)?|pwd|pass(wd|word)?|dbname|database|data source|service|sslmode)\s*=`)
 )
+
+const orMarkAsPath = ", or start it with ./ if it is a file's name"
 
 // checkPath refuses what was probably not meant as the path of a file, unless there is such
 // a file. Like every message about a target, its own never repeat one that may hold a password.
 func checkPath(target string) error {
-	if _, err := os.Stat(target); err == nil {
+	if _, err := os.Stat(target); err == nil || strings.HasPrefix(target, "./") {
 		return nil
 	}
-	if notAPath.MatchString(target) {
-		return errors.New("the database is given neither as a plain path nor as a postgres:// URL; remove any quotes, spaces or prefix around it")
+	folder, _ := filepath.Split(target)
+	if _, err := os.Stat(folder); err != nil && notAPath.MatchString(target) {
+		return errors.New("the database is given neither as a plain path nor as a postgres:// URL; " +
+			"remove any quotes, spaces or prefix around it" + orMarkAsPath)
 	}
 	if keywords.MatchString(target) {
-		return errors.New("give a PostgreSQL database as a postgres:// URL, not as keywords")
+		return errors.New("give a PostgreSQL database as a postgres:// URL, not as keywords" + orMarkAsPath)
 	}
 	return nil
 }

@@ -135,6 +135,7 @@ func TestNoErrorShowsAPassword(t *testing.T) {
 	host := Must(url.Parse(Postgres(t).Target)).Host
 	for _, target := range []string{
 		"postgres://u:s3cret@HOST/db", "postgres://u@HOST/db?password=s3cret", "postgres://u:s3cret@HOST/db?sslmode=wrong", "postgres://u:%zzs3cret@HOST/db",
+		"postgres://u@HOST/db?Password=s3cret", "postgres://u@HOST/db?pwd=s3cret", "postgres//u:s3cret@HOST/db",
 		"postgres://u:a@s3cret@HOST/db", "postgres://u:1/s3cret@HOST/db", "postgres://u:1?s3cret@HOST/db", "postgres://u:1#s3cret@HOST/db", "mysql://u:s3cret@HOST/db", "host=HOST password=s3cret",
 	} {
 		err := Err(bus.Open(ctx, strings.Replace(target, "HOST", host, 1), replay.Options{Backend: postgres.Backend()}))

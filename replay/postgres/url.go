@@ -2,9 +2,13 @@ package postgres
 
 import (
 	"errors"
+	"regexp"
 	"slices"
 	"strings"
 )
+
+// secretName matches an option that may hold a password, however it is spelt or escaped.
+var secretName = regexp.MustCompile(`(?i)pass(wd|word|$)|pwd|%`)
 
 // redact removes the passwords from a URL, and leaves the rest fit to use.
 func redact(url string) string {
@@ -16,7 +20,7 @@ func redact(url string) string {
 	place, query, _ := strings.Cut(rest, "?")
 	options := slices.DeleteFunc(strings.Split(query, "&"), func(option string) bool {
 		name, _, _ := strings.Cut(option, "=")
-		return strings.Contains(name, "password") || strings.Contains(name, "%")
+		return secretName.MatchString(name)
 	})
 	return strings.TrimSuffix(scheme+"://"+place+"?"+strings.Join(options, "&"), "?")
 }

@@ -121,11 +121,11 @@ func (r *rebuild) run(cmd *cobra.Command, args []string) error {
 	return m.run(cmd.Context(), store)
 }
 
-// yearOrMonth matches 2026 and 202603, which no one means as seconds since 1970.
-var yearOrMonth = regexp.MustCompile(`^(19|20)\d\d(0[1-9]|1[0-2])?$`)
+// shortDate matches 2026, 202603 and 260301, which no one means as seconds since 1970.
+var shortDate = regexp.MustCompile(`^((19|20)\d\d(0[1-9]|1[0-2])?|\d\d(0[1-9]|1[0-2])[0-3]\d)$`)
 
 func parseTime(text string) (time.Time, error) {
-	if yearOrMonth.MatchString(text) {
+	if shortDate.MatchString(text) {
 		return time.Time{}, cli.Usage("--until-time %q could be a date or seconds since 1970; write it as 2026-03-01T10:00:00Z", text)
 	}
 	t, err := capability.ParseTime(text)
