@@ -1,8 +1,12 @@
 package replay_test
 
 import (
+	"cmp"
+	"encoding/hex"
+	"encoding/json"
 	"errors"
 	"math/big"
+	"net/netip"
 	"testing"
 
 	"github.com/refold/refold/capability"
@@ -44,7 +48,11 @@ func TestAChangeThatCannotReadHistoryIsRefused(t *testing.T) {
 		"unquoting": {func(db DB) error { return opens(db, quoted{5}) }, func(db DB) error { return opens(db, plain{5}) }},
 		"a length":  {func(db DB) error { return opens(db, [2]int{}) }, func(db DB) error { return opens(db, [3]int{}) }},
 		"a range":   {func(db DB) error { return opens(db, 300) }, func(db DB) error { return opens(db, int8(1)) }},
-		"a key":     {func(db DB) error { return opens(db, map[string]int{"a": 1}) }, func(db DB) error { return opens(db, map[int]int{}) }},
+		"a marshaller": {
+			func(db DB) error { return opens(db, netip.IPv6Loopback()) },
+			func(db DB) error { return opens(db, *big.NewInt(1)) },
+		},
+		"a key": {func(db DB) error { return opens(db, map[string]int{"a": 1}) }, func(db DB) error { return opens(db, map[int]int{}) }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			Each(t, func(t *testing.T, db DB) {
@@ -167,4 +175,69 @@ func TestARemovedIndexGoes(t *testing.T) {
 		}
 		Equal(t, db.Rows(indexes), []string{"mine"})
 	})
+}
+
+type hexID [2]byte
+
+func (id hexID) MarshalText() ([]byte, error) { return hex.AppendEncode(nil, id[:]), nil }
+
+func (id *hexID) UnmarshalText(text []byte) error { return Err(hex.Decode(id[:], text)) }
+
+// optionalNumber's zero value does not show that it holds numbers.
+type optionalNumber struct{ digits string }
+
+func (n optionalNumber) MarshalJSON() ([]byte, error) { return []byte(cmp.Or(n.digits, "null")), nil }
+
+func (n *optionalNumber) UnmarshalJSON(text []byte) error {
+	n.digits = string(text)
+	return nil
+}
+
+// above appends values, and returns the seqs of those that a filter finds greater than least.
+func above[T any](t *testing.T, least T, values ...T) (seqs []int64, err error) {
+	c := capability.New[holder[T]]("held")
+	kind := capability.NewKind("put", c)
+	store := SQLite(t).Open(replay.Schema{Name: "x", Kinds: []*capability.Kind{kind}})
+	for _, value := range values {
+		Must(store.Append(ctx, kind.New(c.With(holder[T]{value}))))
+	}
+	err = store.Read(ctx, func(s *replay.Snapshot) error {
+		for r, err := range s.Records(capability.Query{Where: []capability.Match{c.Where(typedtable.Gt("v", least))}}) {
+			if err != nil {
+				return err
+			}
+			seqs = append(seqs, r.Seq)
+		}
+		return nil
+	})
+	return seqs, err
+}
+
+func TestIDsOfFixedWidthSortAndNumbersDoNot(t *testing.T) {
+	Equal(t, Must(above(t, hexID{0, 9}, hexID{0, 8}, hexID{1, 0})), []int64{2})
+	Refused(t, Err(above(t, optionalNumber{"9"}, optionalNumber{"10"})), "do not sort by value")
+}
+
+func TestEmptyRawJSONIsKept(t *testing.T) {
+	type raw struct {
+		R json.RawMessage `json:"r,omitempty"`
+	}
+	db := SQLite(t)
+	Check(t, opens(db, raw{json.RawMessage("{}")}))
+	Equal(t, db.Rows("SELECT v FROM x_held"), []string{`{"r":{}}`})
+}
+
+func TestABadRecordIsNotBlamedOnAnotherColumnsChange(t *testing.T) {
+	type wide struct {
+		N int64    `db:"n"`
+		L []string `db:"l"`
+	}
+	type narrow struct {
+		N int32    `db:"n"`
+		L []string `db:"l"`
+	}
+	db := SQLite(t)
+	db.Open(replay.Schema{Name: "x", Kinds: []*capability.Kind{capability.NewKind("put", capability.New[wide]("held"))}})
+	db.Exec("INSERT INTO x_row VALUES (1, 'put', 0); INSERT INTO x_held VALUES (1, 1, '[')")
+	Must(db.TryOpen(replay.Schema{Name: "x", Kinds: []*capability.Kind{capability.NewKind("put", capability.New[narrow]("held"))}}))
 }

@@ -31,6 +31,7 @@ func (o *outline) describe(t reflect.Type, path string, within []reflect.Type) e
 		o.addLeaf(path, data.TypeTime)
 	case marshalsItself(t):
 		o.addLeaf(path, data.TypeJSON)
+		o.traits = append(o.traits, data.Trait{Path: path, Range: t.String()})
 		o.holdsNumbers = o.holdsNumbers || marshalsAsNumber(t)
 	case slices.Contains(within, t), o.foreign && t.Kind() == reflect.Interface:
 		o.addLeaf(path, data.TypeJSON)
@@ -124,5 +125,6 @@ func marshalsAsNumber(t reflect.Type) (numeric bool) {
 	defer func() { _ = recover() }() // Some types cannot marshal their zero value.
 	text, err := json.Marshal(reflect.New(t).Interface())
 	digits := strings.Trim(string(text), `"`)
-	return err == nil && digits != "" && strings.Trim(digits, "0.") == ""
+	// Several zeros with no point are an id of fixed width, such as a hash, which does sort as text.
+	return err == nil && (digits == "0" || strings.HasPrefix(digits, "0.") && strings.Trim(digits[2:], "0") == "")
 }

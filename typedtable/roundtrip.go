@@ -103,6 +103,7 @@ func firstDifference(a, b reflect.Value, path string) string {
 		if !marshalsItself(t) {
 			return firstDifferentElement(a, b, path)
 		}
+		same = a.Len() == 0 || b.Len() > 0 // It may be spelt another way, but not lost.
 	default:
 		_, isScalar := scalars[t.Kind()]
 		same = !isScalar || a.Equal(b)

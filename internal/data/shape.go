@@ -61,7 +61,8 @@ type Trait struct {
 	Path string `json:"path"` // within the column, which is $
 	// Form is a way of writing a value other than the usual one, such as a number in quotes.
 	Form string `json:"form,omitempty"`
-	// Range is a type of number that is narrower than the stored one.
+	// Range is a type that reads only some of the stored values: a narrow number, or one
+	// that unmarshals itself.
 	Range string `json:"range,omitempty"`
 }
 

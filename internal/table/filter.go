@@ -3,6 +3,7 @@ package table
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/refold/refold/internal/backend"
@@ -48,10 +49,15 @@ func (f Filter) check(column data.Column) error {
 	if f.Err == nil && f.Type != column.Type && !widens {
 		return fmt.Errorf("the filter's value is %s, but the column is %s", f.Type, column.Type)
 	}
-	if f.Err == nil && f.Op != "=" && f.Op != "IN" && column.Unordered {
+	if f.Err == nil && f.Op != "=" && f.Op != "IN" && (column.Unordered || f.hasJSONNumber()) {
 		return ErrUnordered
 	}
 	return f.Err
+}
+
+// hasJSONNumber catches a type that does not show whether it holds numbers until it has a value.
+func (f Filter) hasJSONNumber() bool {
+	return f.Type == data.TypeJSON && slices.ContainsFunc(f.Values, func(v data.Value) bool { return strings.IndexAny(v.Text, "-0123456789") == 0 })
 }
 
 // ErrUnordered refuses a range or an order that would give a wrong answer.

@@ -14,7 +14,9 @@ type evolution struct {
 	document *document
 	steps    []func(backend.Tx) error
 	toRead   []*history.Capability // whose stored rows must be readable
-	refusal  error
+	// changedColumns has "table.column" for each column of those whose traits differ.
+	changedColumns []string
+	refusal        error
 }
 
 // Refusal says why the schema would lose or misread some of history, or returns nil.
@@ -40,7 +42,7 @@ func (s *Session) Evolve() error {
 	if err := s.save(plan.document); err != nil {
 		return err
 	}
-	if err := s.checkReadable(plan.toRead); err != nil {
+	if err := s.checkReadable(plan); err != nil {
 		return err
 	}
 	if s.state.lacksLikenesses() {

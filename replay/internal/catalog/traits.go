@@ -53,6 +53,11 @@ func (p *planner) planTraits(declared *data.Shape, c *history.Capability) {
 	entry.Traits = traits
 	p.edit().Tables[declared.Name] = entry
 	p.plan.toRead = append(p.plan.toRead, c)
+	for _, t := range slices.Concat(stored, traits) {
+		if slices.Contains(stored, t) != slices.Contains(traits, t) {
+			p.plan.changedColumns = append(p.plan.changedColumns, declared.Name+"."+t.Column)
+		}
+	}
 }
 
 func hasPath(shape *data.Shape, t columnTrait) bool {
@@ -63,8 +68,9 @@ func hasPath(shape *data.Shape, t columnTrait) bool {
 	})
 }
 
-// checkReadable decodes every stored row of some capabilities.
-func (s *Session) checkReadable(capabilities []*history.Capability) error {
+// checkReadable decodes every stored row of the capabilities whose traits have changed.
+func (s *Session) checkReadable(plan evolution) error {
+	capabilities := plan.toRead
 	if len(capabilities) == 0 {
 		return nil
 	}
@@ -78,8 +84,9 @@ func (s *Session) checkReadable(capabilities []*history.Capability) error {
 	}
 	_, err := s.History().Scan(span, layout.NewCurrent(), s.Ctx.Err)
 	// Any other bad record is for a replay to report, and for an operator to skip.
-	if bad, ok := errors.AsType[*history.RecordError](err); ok && bad.Table != layout.Header.Name && bad.Column != "" {
-		const advice = "keep the field's type and tags as they were, and add a nullable column or a new capability"
+	if bad, ok := errors.AsType[*history.RecordError](err); ok && slices.Contains(plan.changedColumns, bad.Table+"."+bad.Column) {
+		const advice = "keep the field's type and tags as they were, and add a nullable column or a new capability; " +
+			"if they are as they were, skip the record"
 		return fmt.Errorf("%w: it cannot read %s; %s", backend.ErrIncompatible, bad.Error(), advice)
 	} else if ok {
 		return nil
