@@ -55,7 +55,11 @@ func TestASkipBelongsToItsRecord(t *testing.T) {
 	write("sold", annPaysTwo)
 	Equal(t, seqsOf(store, capability.Query{}), []int64{1, 2})
 	Equal(t, Must(store.Status(ctx)).Skipped, nil)
-	Clean(t, db.Open(adopt(log, capability.Payload[sale]("data"))))
+	lapsed := []string{"record 2 has changed since it was skipped, so it counts as another and is read; skip it again if it should not be"}
+	Equal(t, Must(store.Compare(ctx, replay.CompareOptions{})).Warnings, lapsed)
+	Equal(t, Must(store.Rebuild(ctx, replay.RebuildOptions{DryRun: true})).Warnings, lapsed)
+	Equal(t, Must(store.Rebuild(ctx, replay.RebuildOptions{IfStale: true})).Warnings, lapsed)
+	Clean(t, store)
 	Equal(t, db.Rows("SELECT cents FROM takings"), []string{"4"})
 }
 

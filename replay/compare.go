@@ -118,6 +118,10 @@ func (c *comparer) describeStore(session *catalog.Session) error {
 	if err != nil {
 		return err
 	}
+	lapsed, err := session.LapsedSkips(nil)
+	if err != nil {
+		return err
+	}
 	c.result = Comparison{
 		Head:         session.Head,
 		Projections:  []ProjectionStatus{},
@@ -126,7 +130,7 @@ func (c *comparer) describeStore(session *catalog.Session) error {
 		Skipped:      skipped,
 		UnknownKinds: publicKindCounts(unknown),
 		Problems:     historyProblems(session),
-		Warnings:     append([]string{}, warnings...),
+		Warnings:     append([]string{}, slices.Concat(c.store.db.Backend.Warnings(), warnings, lapsed)...),
 	}
 	for _, p := range c.projections {
 		c.result.Projections = append(c.result.Projections, publicStatus(statuses[p.Index]))

@@ -32,7 +32,7 @@ type CopyOptions struct {
 func (s *Store) Copy(ctx context.Context, path string, options CopyOptions) (Report, error) {
 	start := time.Now()
 	if urlScheme.MatchString(path) || checkPath(path) != nil {
-		return Report{}, errors.New("a copy is a SQLite file; give its path")
+		return Report{}, errors.New("a copy is a SQLite file; give its path" + orMarkAsPath)
 	}
 	for _, name := range []string{path, path + "-wal", path + "-journal"} {
 		if _, err := os.Lstat(name); err == nil {
@@ -56,6 +56,7 @@ func (s *Store) Copy(ctx context.Context, path string, options CopyOptions) (Rep
 		return Report{}, err
 	}
 	syncFolder(filepath.Dir(path))
+	report.Warnings = append(report.Warnings, s.db.Backend.Warnings()...)
 	report.Seconds = time.Since(start).Seconds()
 	return report, nil
 }

@@ -72,6 +72,9 @@ func TestFilesThatWouldGiveWrongAnswersAreRefused(t *testing.T) {
 		store := db.Open(shop)
 		Check(t, os.Link(db.Target, db.Target+".link"))
 		Refused(t, Err(store.Append(ctx, open("o"))), "2 hard links")
+		warning := []string{db.Target + " has 2 hard links, so commits made by another of its names may be missing here"}
+		Equal(t, Must(store.Compare(ctx, replay.CompareOptions{})).Warnings, warning)
+		Equal(t, Must(store.Copy(ctx, db.Target+".copy", replay.CopyOptions{})).Warnings, warning)
 		Check(t, os.Remove(db.Target+".link"))
 		Must(store.Append(ctx, open("o")))
 	}

@@ -108,6 +108,7 @@ func (s *Store) rebuild(
 		return Report{}, s.publicError(err)
 	}
 	report := publicReport(result)
+	report.Warnings = append(report.Warnings, r.lapsed...)
 	if len(report.Tables) > 0 {
 		report.WALKept, err = s.db.Backend.Shrink(context.WithoutCancel(ctx))
 		if err != nil {

@@ -18,9 +18,11 @@ type rebuildRequest struct {
 	candidates []*catalog.Projection
 	states     []catalog.State // a candidate is rebuilt if it is in one of these
 	options    RebuildOptions
+	// lapsed warns of the skips that had lapsed, before the rebuild cleared them away.
+	lapsed []string
 }
 
-func (r rebuildRequest) run(ctx context.Context) (rebuild.Result, error) {
+func (r *rebuildRequest) run(ctx context.Context) (rebuild.Result, error) {
 	if r.options.DryRun {
 		return r.runDry(ctx)
 	}
@@ -42,11 +44,20 @@ func (r rebuildRequest) run(ctx context.Context) (rebuild.Result, error) {
 	return r.runPlain(ctx)
 }
 
-func (r rebuildRequest) editSkipList(session *catalog.Session) error {
+func (r *rebuildRequest) editSkipList(session *catalog.Session) error {
+	if err := r.noteLapsedSkips(session); err != nil {
+		return err
+	}
 	return session.EditSkipList(r.options.Skip, r.options.Unskip)
 }
 
-func (r rebuildRequest) runPlain(ctx context.Context) (result rebuild.Result, err error) {
+func (r *rebuildRequest) noteLapsedSkips(session *catalog.Session) error {
+	lapsed, err := session.LapsedSkips(slices.Concat(r.options.Skip, r.options.Unskip))
+	r.lapsed = append(r.lapsed, lapsed...)
+	return err
+}
+
+func (r *rebuildRequest) runPlain(ctx context.Context) (result rebuild.Result, err error) {
 	err = r.store.db.TransactUncached(ctx, backend.Bulk, func(session *catalog.Session) (err error) {
 		result, err = r.rebuildIn(session)
 		return err
@@ -56,7 +67,7 @@ func (r rebuildRequest) runPlain(ctx context.Context) (result rebuild.Result, er
 
 var errDryRun = errors.New("a dry run rolls back")
 
-func (r rebuildRequest) runDry(ctx context.Context) (result rebuild.Result, err error) {
+func (r *rebuildRequest) runDry(ctx context.Context) (result rebuild.Result, err error) {
 	err = r.store.db.TransactUncached(ctx, backend.Bulk, func(session *catalog.Session) (err error) {
 		if err := rebuild.DropScratch(session.Tx); err != nil {
 			return err
@@ -73,7 +84,7 @@ func (r rebuildRequest) runDry(ctx context.Context) (result rebuild.Result, err 
 	return result, err
 }
 
-func (r rebuildRequest) rebuildIn(session *catalog.Session) (rebuild.Result, error) {
+func (r *rebuildRequest) rebuildIn(session *catalog.Session) (rebuild.Result, error) {
 	job, err := r.chooseJob(session)
 	if err != nil {
 		return rebuild.Result{}, err
@@ -81,7 +92,7 @@ func (r rebuildRequest) rebuildIn(session *catalog.Session) (rebuild.Result, err
 	return rebuild.Plain(session, job)
 }
 
-func (r rebuildRequest) runOnline(ctx context.Context) (result rebuild.Result, err error) {
+func (r *rebuildRequest) runOnline(ctx context.Context) (result rebuild.Result, err error) {
 	var online *rebuild.Online
 	err = r.store.db.TransactUncached(ctx, backend.Bulk, func(session *catalog.Session) error {
 		job, err := r.chooseJob(session)
@@ -102,7 +113,10 @@ func (r rebuildRequest) runOnline(ctx context.Context) (result rebuild.Result, e
 }
 
 // chooseJob picks the projections to rebuild, and readies history's tables for them.
-func (r rebuildRequest) chooseJob(session *catalog.Session) (rebuild.Job, error) {
+func (r *rebuildRequest) chooseJob(session *catalog.Session) (rebuild.Job, error) {
+	if err := r.noteLapsedSkips(session); err != nil {
+		return rebuild.Job{}, err
+	}
 	// Lapsed skips are cleared only along with every projection, since that makes them all stale.
 	if len(r.candidates) == len(session.Schema.Projections) && session.Catalogued() {
 		if err := session.EditSkipList(nil, nil); err != nil {
@@ -128,7 +142,7 @@ func (r rebuildRequest) chooseJob(session *catalog.Session) (rebuild.Job, error)
 	return r.store.rebuildJob(chosen, r.method()), session.Reseal()
 }
 
-func (r rebuildRequest) method() rebuild.Method {
+func (r *rebuildRequest) method() rebuild.Method {
 	switch {
 	case !r.store.db.Backend.Info().ReplacesInPlace:
 		return rebuild.Patch

@@ -41,6 +41,8 @@ func (c *Config) Announce(sql string) error {
 // DB is an open database. It is safe for concurrent use.
 type DB interface {
 	Info() Info
+	// Warnings says why a read might not see all that has been committed.
+	Warnings() []string
 	// Begin starts a transaction, which ctx governs up to its commit.
 	Begin(ctx context.Context, mode Mode) (Tx, error)
 	// Prepare readies the database to hold a history of the engine's own. It does nothing

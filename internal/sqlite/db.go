@@ -5,6 +5,7 @@ package sqlite
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"sync/atomic"
 	"time"
@@ -32,6 +33,15 @@ type database struct {
 
 func (db *database) Info() backend.Info {
 	return backend.Info{Name: db.config.Target, Identity: db.path, DriverName: "sqlite3", MaxColumns: 2000, ReplacesInPlace: true}
+}
+
+// Warnings does not refuse a second hard link, since backups are often kept that way.
+func (db *database) Warnings() []string {
+	if links := db.files.names(); links > 1 {
+		const format = "%s has %d hard links, so commits made by another of its names may be missing here"
+		return []string{fmt.Sprintf(format, db.config.Target, links)}
+	}
+	return nil
 }
 
 // retry repeats op while the database is busy, up to the timeout.

@@ -39,9 +39,18 @@ func (f *files) check() (walBytes int64, err error) {
 // checkOneName refuses to write to a file with several hard links. SQLite names its log and
 // its locks after the path, so writers by different names would not see each other.
 func (f *files) checkOneName() error {
-	if info, err := os.Stat(f.target); err == nil && hardLinks(info) > 1 {
+	if links := f.names(); links > 1 {
 		const advice = "remove the other names, or use a copy or a symbolic link"
-		return fmt.Errorf("%s has %d hard links, and writers by different names would not see each other; %s", f.target, hardLinks(info), advice)
+		return fmt.Errorf("%s has %d hard links, and writers by different names would not see each other; %s", f.target, links, advice)
 	}
 	return nil
+}
+
+// names counts the database's hard links.
+func (f *files) names() int {
+	info, err := os.Stat(f.target)
+	if err != nil {
+		return 0
+	}
+	return int(hardLinks(info))
 }

@@ -129,3 +129,5 @@ func (db *database) Close() error {
 	db.closed.Store(true)
 	return db.pool.Close()
 }
+
+func (db *database) Warnings() []string { return nil }

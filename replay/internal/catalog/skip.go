@@ -32,6 +32,23 @@ func (s *Session) StillSkipped() ([]int64, error) {
 	return still, nil
 }
 
+// LapsedSkips warns of each seq that is on the skip list and is read all the same. Its record
+// may only have been edited, and that cannot be told from another record in its place.
+func (s *Session) LapsedSkips(except []int64) ([]string, error) {
+	var warnings []string
+	for _, seq := range s.state.stored.Skipped {
+		skipped, err := s.History().IsSkipped(seq)
+		if err != nil {
+			return nil, err
+		}
+		if !skipped && !slices.Contains(except, seq) {
+			const format = "record %d has changed since it was skipped, so it counts as another and is read; skip it again if it should not be"
+			warnings = append(warnings, fmt.Sprintf(format, seq))
+		}
+	}
+	return warnings, nil
+}
+
 // EditSkipList adds seqs to the skip list, and removes others. Doing so twice is harmless.
 // It also removes those that no longer hold the record that was skipped.
 func (s *Session) EditSkipList(add, remove []int64) error {
