@@ -19,7 +19,7 @@ import (
 var (
 	ctx = context.Background()
 
-	allParts = []string{"rebuild", "baselines", "commands", "online", "append", "postgres", "carts", "growth"}
+	allParts = []string{"rebuild", "baselines", "commands", "online", "upgrade", "append", "postgres", "carts", "growth"}
 
 	sizes   = pflag.IntSlice("sizes", []int{19_457, 100_000, 200_000, 1_000_000}, "records in each generated history")
 	history = pflag.String("history", "", "measure this history `FILE` in place of generated ones")
@@ -47,6 +47,9 @@ func main() {
 			file := generate(n)
 			perRecord[n] = measureHistory(file, n) / float64(n)
 			check(os.Remove(file))
+		}
+		if wanted("upgrade") && n >= min(200_000, slices.Max(*sizes)) {
+			measureUpgrades(n)
 		}
 	}
 	if small, large := perRecord[100_000], perRecord[1_000_000]; small > 0 && large > 0 {
