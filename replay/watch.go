@@ -68,19 +68,37 @@ func (s *Store) KeepUp(ctx context.Context) error {
 		policy = RefuseStale
 	}
 	return s.onChange(ctx, func() error {
-		var statuses catalog.Statuses
-		err := s.transact(ctx, backend.Snapshot, func(session *catalog.Session) (err error) {
-			statuses, err = session.Statuses()
-			return err
-		})
-		if err != nil || !statuses.Any(catalog.Behind, catalog.Stale, catalog.Superseded) {
-			return err
-		}
-		if err := s.catchUp(ctx, policy); err != nil {
+		worked, err := s.catchUpIfNeeded(ctx, policy)
+		if err != nil || !worked {
 			return err
 		}
 		return s.db.Yield(ctx)
 	})
+}
+
+// CatchUp brings every projection to the head, for a read that must be current. Another
+// program's appends leave a projection behind until this store next writes. If all are
+// current it takes no write lock. A stale projection is rebuilt if OnStale allows that, and
+// is otherwise a [StaleError], as a superseded one is.
+func (s *Store) CatchUp(ctx context.Context) error {
+	policy := s.options.OnStale
+	if policy == LeaveStale {
+		policy = RefuseStale
+	}
+	_, err := s.catchUpIfNeeded(ctx, policy)
+	return err
+}
+
+func (s *Store) catchUpIfNeeded(ctx context.Context, policy StalePolicy) (needed bool, err error) {
+	err = s.transact(ctx, backend.Snapshot, func(session *catalog.Session) error {
+		statuses, err := session.Statuses()
+		needed = statuses.Any(catalog.Behind, catalog.Stale, catalog.Superseded)
+		return err
+	})
+	if err != nil || !needed {
+		return false, err
+	}
+	return true, s.catchUp(ctx, policy)
 }
 
 var errEnough = errors.New("the watcher wants no more")
