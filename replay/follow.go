@@ -87,6 +87,9 @@ func (f *follower) nextPage(v *view) (page []capability.Record, more bool, err e
 	if err := f.checkSameLog(v.session); err != nil {
 		return nil, false, err
 	}
+	if err := v.session.CheckKindsKnown(); err != nil {
+		return nil, false, err
+	}
 	q := f.query
 	q.Through = min(q.Through, f.listedThrough(v.session))
 	q.Limit = min(cmp.Or(q.Limit, f.pageRecords), f.pageRecords)

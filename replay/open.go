@@ -47,7 +47,7 @@ func connect(ctx context.Context, target string, schema *catalog.Schema, options
 func newStore(db backend.DB, schema *catalog.Schema, options Options) *Store {
 	return &Store{
 		schema:   schema,
-		db:       &catalog.Database{Backend: db, Schema: schema, ReadOnly: options.ReadOnly},
+		db:       &catalog.Database{Backend: db, Schema: schema, ReadOnly: options.ReadOnly, RefusedKind: options.refusesKind},
 		options:  options,
 		watchers: wake.NewHub(db.Info().Identity, db.Listen),
 	}
@@ -93,7 +93,8 @@ func (s *Store) needsWorkOnOpen(session *catalog.Session) (bool, error) {
 	if status, found := statuses.First(catalog.Stale); found && s.options.OnStale == RefuseStale {
 		return false, staleError(status)
 	}
-	if s.options.ReadOnly {
+	// A build that refuses one of history's kinds may still read.
+	if s.options.ReadOnly || errors.Is(session.CheckKindsKnown(), ErrIncompatible) {
 		return false, err
 	}
 	return session.NeedsEvolving() || statuses.Any(catalog.Stale, catalog.Behind), err

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/refold/refold/internal/backend"
@@ -23,6 +24,12 @@ type Options struct {
 	// OnStale says what Open and each write do about a [Stale] projection. A read-only store
 	// cannot rebuild, so it leaves one unless this is [RefuseStale].
 	OnStale StalePolicy
+	// RefuseUnknownKinds fails writes, follows and rebuilds with [ErrIncompatible] once history
+	// has a record of a kind that this build does not declare. Otherwise they pass over it.
+	RefuseUnknownKinds bool
+	// RetiredKinds names kinds that were taken out of the schema on purpose, and are passed
+	// over all the same.
+	RetiredKinds []string
 	// Timeout is how long to wait for a lock. Zero is 30 seconds, and a negative
 	// value does not wait.
 	Timeout time.Duration
@@ -105,4 +112,8 @@ func (o Options) backendConfig(ctx context.Context, target string, schema *catal
 		}
 	}
 	return config
+}
+
+func (o Options) refusesKind(kind string) bool {
+	return o.RefuseUnknownKinds && !slices.Contains(o.RetiredKinds, kind)
 }

@@ -147,3 +147,47 @@ func TestAnUpgradeEqualsARebuildFromNothing(t *testing.T) {
 		Equal(t, db.Tables("refold_"), []string{"refold_catalog", "refold_format", "refold_positions"})
 	})
 }
+
+func TestCatchUpMakesAReadCurrent(t *testing.T) {
+	Each(t, func(t *testing.T, db DB) {
+		store := db.Open(shop, replay.Options{Timeout: -1})
+		other := db.Open(shopWith(orders))
+		appendAll(t, other, add("o", "pen", 3))
+		Equal(t, db.Rows(counts), nil)
+		Is(t, db.Open(shop, readOnly).CatchUp(ctx), replay.ErrReadOnly)
+		Check(t, store.CatchUp(ctx))
+		Equal(t, db.Rows(counts), []string{"o|pen|3"})
+
+		Check(t, other.Write(ctx, func(*replay.Tx) error { return store.CatchUp(ctx) })) // It needs no lock now.
+		Equal(t, As[*replay.StaleError](t, db.Open(build(2, "b", 1), leave).CatchUp(ctx)).State, replay.Stale)
+		db.Open(build(2, "b", 1))
+		Equal(t, As[*replay.StaleError](t, store.CatchUp(ctx)).State, replay.Superseded)
+	})
+}
+
+func TestABuildMayRefuseKindsThatItDoesNotKnow(t *testing.T) {
+	Each(t, func(t *testing.T, db DB) {
+		older := replay.Schema{Name: "shop", Kinds: []*capability.Kind{opened}, Projections: []*projection.Projection{orders}}
+		strict := replay.Options{RefuseUnknownKinds: true}
+		newer := db.Open(shopWith())
+		store := db.Open(older, strict)
+		appendAll(t, store, open("o")) // The other kinds are declared, and have no record yet.
+
+		appendAll(t, newer, add("o", "pen", 1))
+		for _, err := range []error{
+			Err(store.Append(ctx, open("p"))),
+			Err(store.Rebuild(ctx, replay.RebuildOptions{})),
+			Err(store.Rebuild(ctx, replay.RebuildOptions{Online: true})),
+			ending(store.Follow(ctx, capability.Query{Limit: 1})),
+		} {
+			Is(t, err, replay.ErrIncompatible)
+			Refused(t, err, `"added"`, "RetiredKinds")
+		}
+		Equal(t, seqsOf(db.Open(older, strict), capability.Query{}), []int64{1})
+
+		strict.RetiredKinds = []string{"added"}
+		appendAll(t, db.Open(older, strict), open("p"))
+		Must(store.Rebuild(ctx, replay.RebuildOptions{Skip: []int64{2}}))
+		appendAll(t, store, open("q"))
+	})
+}

@@ -68,6 +68,9 @@ func (s *Store) newWriter(session *catalog.Session, policy StalePolicy) (*writer
 	if err := s.createIfNew(session); err != nil {
 		return nil, err
 	}
+	if err := session.CheckKindsKnown(); err != nil {
+		return nil, err
+	}
 	statuses, err := session.Statuses()
 	if err != nil {
 		return nil, err

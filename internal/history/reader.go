@@ -204,3 +204,10 @@ func (r Reader) copyRows(to backend.Tx, shape *data.Shape, through int64) error 
 	}
 	return to.Write(data.Change{Table: shape, Rows: &rows})
 }
+
+// HasUnskipped reports whether a record of an own history has a kind, and is not skipped.
+func (r Reader) HasUnskipped(kind string) (bool, error) {
+	sql := "SELECT seq FROM " + backend.Quote(r.History.Layout().Header.Name) + " WHERE kind = $1 LIMIT " + strconv.Itoa(len(r.Stored.Skipped)+1)
+	first, err := backend.First(r.withoutSkipped(r.DB.Query(sql, data.Text(kind))))
+	return first != nil, err
+}

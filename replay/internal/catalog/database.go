@@ -17,6 +17,8 @@ type Database struct {
 	Backend  backend.DB
 	Schema   *Schema
 	ReadOnly bool
+	// RefusedKind says whether records of a kind that the schema lacks must stop the work.
+	RefusedKind func(kind string) bool
 
 	cached atomic.Pointer[schemaState]
 	seen   atomic.Pointer[history.Mark] // the latest committed record that it has met

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/history"
 )
 
@@ -53,6 +54,24 @@ func (s *Session) UnknownKinds() ([]KindCount, error) {
 		}
 	}
 	return counts, nil
+}
+
+// CheckKindsKnown fails if history holds a record whose kind this build must not pass over.
+func (s *Session) CheckKindsKnown() error {
+	for _, kind := range s.state.stored.OtherKinds {
+		if !s.database.RefusedKind(kind) {
+			continue
+		}
+		found, err := s.History().HasUnskipped(kind)
+		if err != nil {
+			return err
+		}
+		if found {
+			const format = "history has records of the kind %q, which this build does not know; run a build that does, or list it in RetiredKinds"
+			return backend.Incompatible(format, kind)
+		}
+	}
+	return nil
 }
 
 // Warnings says what some projections expect of history, and it never has.

@@ -251,6 +251,9 @@ func (o *Online) readLogs(s *catalog.Session) error {
 
 // switchOver folds the last records under the write lock, and publishes.
 func (o *Online) switchOver(s *catalog.Session) error {
+	if err := s.CheckKindsKnown(); err != nil {
+		return err
+	}
 	if _, err := o.replaySome(s, fold.Limit{}, o.followOr(o.build.loader(s.Tx))); err != nil {
 		return err
 	}

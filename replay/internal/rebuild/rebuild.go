@@ -87,6 +87,9 @@ func newBuild(s *catalog.Session, job Job) (*build, error) {
 	if err := s.CheckUnfiltered(job.Projections); err != nil {
 		return nil, err
 	}
+	if err := s.CheckKindsKnown(); err != nil {
+		return nil, err
+	}
 	shares := catalog.WholeShares(job.Projections)
 	pass, err := fold.NewPass(fold.Config{Layout: s.Schema.Layout, Shares: shares, Ground: fold.Nothing{}, BufferRows: job.BufferRows})
 	if err != nil {
