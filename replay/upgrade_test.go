@@ -191,3 +191,22 @@ func TestABuildMayRefuseKindsThatItDoesNotKnow(t *testing.T) {
 		appendAll(t, store, open("q"))
 	})
 }
+
+func TestAnOnlineUpgradeSeesARowReplacedByPlainSQL(t *testing.T) {
+	db := SQLite(t)
+	fill(t, db.Open(shop), 1)
+	looks := 0
+	store := db.Hooked(build(1, "b", 1), leave, func(sql string) error {
+		if !strings.HasPrefix(sql, `SELECT count(*) FROM "refold_log_`) {
+			return nil
+		}
+		looks++
+		if looks != 2 { // The first look is the diff's.
+			return nil
+		}
+		return db.TryExec("INSERT OR REPLACE INTO lines VALUES ('o0', 'pen', 7, '[]')")
+	})
+	report := Must(store.Rebuild(ctx, replay.RebuildOptions{IfStale: true, Online: true}))
+	Equal(t, report.Changes, []replay.TableChanges{{Name: "lines", Changed: 1}})
+	Equal(t, db.Rows(counts), []string{"o0|ink|2", "o0|pen|1"})
+}
