@@ -86,7 +86,7 @@ func marshalAndReadBack(pointer reflect.Value, options json.Options) ([]byte, er
 // time to the microsecond, and make an empty list or map of a nil one. What a type hides
 // is left to the comparison of texts.
 func firstDifference(a, b reflect.Value, path string) string {
-	same := true
+	var same bool
 	switch t := a.Type(); {
 	case t == timeType && a.CanInterface():
 		x, _ := reflect.TypeAssert[time.Time](a)

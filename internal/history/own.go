@@ -21,7 +21,8 @@ func NewOwn(name string, kinds []*Kind) (*Own, error) {
 	header := HeaderTable{Name: name + "_row", Position: "seq", Kind: "kind", Time: "at", TimeFormat: UnixMicros}
 	layout, err := newLayout(header, kinds, func(l *Layout, c *Capability) (location, error) {
 		if c.Source != OwnTable {
-			return location{}, errors.New(notAdopted)
+			const advice = "set Schema.Log, or declare the capability with New"
+			return location{}, errors.New("capability.Side, Columns and Payload read an adopted log; " + advice)
 		}
 		table := name + "_" + c.Name
 		if l.Sources[table] != "" {
@@ -94,5 +95,3 @@ func (h *Own) copyTo(r Reader, to backend.Tx, through int64) error {
 	}
 	return nil
 }
-
-const notAdopted = "Side, Columns and Payload read an adopted log; set Schema.Log, or declare the capability with New"
