@@ -26,6 +26,9 @@ func TestMain(m *testing.M) {
 	if target := os.Getenv("APPEND_FOR_EVER"); target != "" {
 		appendForEver(target)
 	}
+	if build := os.Getenv("TALLY_BUILD"); build != "" {
+		becomeTally(build)
+	}
 	bin = Must(os.MkdirTemp("", "refold-bin"))
 	defer os.RemoveAll(bin)
 	if err := os.Chmod(bin, 0o755); err != nil { // One test runs as another user.

@@ -37,14 +37,7 @@ func (s *Store) Compare(ctx context.Context, options CompareOptions) (Comparison
 		return Comparison{}, err
 	}
 	c := &comparer{store: s, projections: chosen, maxDiffs: max(0, cmp.Or(options.MaxDiffs, 20)), expected: map[*data.Shape]*diff.Table{}}
-	for _, p := range chosen {
-		for _, t := range p.Fold.Tables {
-			expected := diff.NewTable(t.Shape)
-			defer expected.Close()
-			c.tables = append(c.tables, t)
-			c.expected[t.Shape] = expected
-		}
-	}
+	defer c.close()
 	if err := s.transactUncached(ctx, backend.Snapshot, c.compare); err != nil {
 		return Comparison{}, err
 	}
@@ -68,7 +61,20 @@ type damage struct {
 	faults [][]backend.Fault // for each table
 }
 
+func (c *comparer) close() {
+	for _, expected := range c.expected {
+		expected.Close()
+	}
+}
+
 func (c *comparer) compare(session *catalog.Session) error {
+	c.projections = session.Place(c.projections)
+	for _, p := range c.projections {
+		for _, t := range p.Fold.Tables {
+			c.tables = append(c.tables, t)
+			c.expected[t.Shape] = diff.NewTable(t.Shape)
+		}
+	}
 	if err := c.describeStore(session); err != nil {
 		return err
 	}
@@ -193,7 +199,7 @@ func (c *comparer) replayPastPositions(session *catalog.Session, pass *fold.Pass
 	tablesAt := map[int64][]*table.Table{}
 	for _, p := range c.projections {
 		stop := session.Head
-		if position, placed := session.Position(p.Name); placed {
+		if position, placed := session.Position(p); placed {
 			stop = min(stop, position.After())
 		}
 		tablesAt[stop] = append(tablesAt[stop], p.Fold.Tables...)

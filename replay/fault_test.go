@@ -136,3 +136,31 @@ func TestALockHeldTooLong(t *testing.T) {
 		Is(t, Err(db.Open(shop, replay.Options{ReadOnly: true}).Append(ctx, open("p"))), replay.ErrReadOnly)
 	})
 }
+
+// This fails every ninth statement, since each run has many rows.
+func TestAnUpgradeThatReplacesATableAfterAllCanFail(t *testing.T) {
+	for online, orders := range map[bool]int{false: 1100, true: 5100} {
+		db := SQLite(t)
+		old := db.Open(shop)
+		fill(t, old, orders)
+		var left atomic.Int64
+		fault := errors.New("injected")
+		store := db.Hooked(build(2, "b", 10), leave, func(string) error {
+			if left.Add(-1) == 0 {
+				return fault
+			}
+			return nil
+		})
+		const total = "SELECT sum(count) FROM lines"
+		failures := 0
+		for ; states(old)[1] == "stock current"; failures++ {
+			Equal(t, db.Rows(total), []string{fmt.Sprint(3 * orders)})
+			left.Store(int64(1 + 9*failures))
+			if _, err := store.Rebuild(ctx, replay.RebuildOptions{IfStale: true, Online: online}); err != nil {
+				Is(t, err, fault)
+			}
+		}
+		Equal(t, failures > 5, true)
+		Equal(t, db.Rows(total), []string{fmt.Sprint(30 * orders)})
+	}
+}

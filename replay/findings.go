@@ -40,7 +40,7 @@ func (t *TableComparison) notePosition(session *catalog.Session, owner *catalog.
 		return nil
 	}
 	state, reason, err := session.JudgePosition(owner)
-	position, placed := session.Position(owner.Name)
+	position, placed := session.Position(owner)
 	if state == catalog.Stale && (session.HasSameStamp(owner) || !placed || position.Seq > session.Head) {
 		t.note(BadPosition, reason)
 	}

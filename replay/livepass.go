@@ -2,6 +2,7 @@ package replay
 
 import (
 	"iter"
+	"slices"
 
 	"github.com/refold/refold/internal/fold"
 	"github.com/refold/refold/internal/history"
@@ -12,9 +13,10 @@ import (
 // livePass folds appended records. Once drained it holds no rows, so a store keeps it
 // for its next transaction, which spares each append the declaring of its handlers.
 type livePass struct {
-	pass     *fold.Pass
-	appender *history.Appender // nil for an adopted log
-	tables   *liveTables
+	projections []*catalog.Projection
+	pass        *fold.Pass
+	appender    *history.Appender // nil for an adopted log
+	tables      *liveTables
 }
 
 // liveTables reads the stored rows in whichever transaction has the livePass.
@@ -26,14 +28,10 @@ func (l *liveTables) Stored(t *table.Table, prefix string) iter.Seq2[string, err
 
 func (l *liveTables) StartedEmpty() bool { return l.session.Head == 0 }
 
-func (w *writer) keepsEveryProjection() bool { return len(w.fresh) == len(w.statuses) }
-
 // takeLivePass takes the store's idle pass if that fits, and otherwise makes one.
 func (w *writer) takeLivePass() error {
-	if w.keepsEveryProjection() {
-		w.live = w.store.idlePass.Swap(nil)
-	}
-	if w.live != nil {
+	if idle := w.store.idlePass.Swap(nil); idle != nil && slices.Equal(idle.projections, w.fresh) {
+		w.live = idle
 		w.live.tables.session = w.session
 		return nil
 	}
@@ -42,7 +40,7 @@ func (w *writer) takeLivePass() error {
 	if err != nil {
 		return err
 	}
-	w.live = &livePass{pass: pass, tables: tables}
+	w.live = &livePass{projections: w.fresh, pass: pass, tables: tables}
 	if own := w.store.schema.Own(); own != nil {
 		w.live.appender = own.NewAppender(w.store.options.BufferRows)
 	}

@@ -15,7 +15,8 @@ import (
 // Unless options say otherwise it creates what is missing, applies additions to
 // the schema, rebuilds stale projections and catches up those that are behind. If
 // all is current it takes no write lock. If a later build has superseded this one,
-// Open succeeds and reads work, but writes fail with a [StaleError].
+// Open succeeds and reads work, but writes fail with a [StaleError] unless the builds
+// run side by side.
 func Open(ctx context.Context, target string, schema Schema, options Options) (*Store, error) {
 	compiled, err := compile(schema)
 	if err != nil {
@@ -45,9 +46,16 @@ func connect(ctx context.Context, target string, schema *catalog.Schema, options
 }
 
 func newStore(db backend.DB, schema *catalog.Schema, options Options) *Store {
+	database := &catalog.Database{
+		Backend:     db,
+		Schema:      schema,
+		ReadOnly:    options.ReadOnly,
+		SideBySide:  options.SideBySide,
+		RefusedKind: options.refusesKind,
+	}
 	return &Store{
 		schema:   schema,
-		db:       &catalog.Database{Backend: db, Schema: schema, ReadOnly: options.ReadOnly, RefusedKind: options.refusesKind},
+		db:       database,
 		options:  options,
 		watchers: wake.NewHub(db.Info().Identity, db.Listen),
 	}
@@ -80,7 +88,7 @@ func (s *Store) initOnOpen(ctx context.Context) error {
 func (s *Store) needsWorkOnOpen(session *catalog.Session) (bool, error) {
 	// A superseded build may read, even if the later one made the store, with columns
 	// that this one never knew.
-	if session.IsSuperseded() {
+	if session.IsSuperseded() && (!s.options.SideBySide || session.Refusal() != nil) {
 		return false, nil
 	}
 	if err := session.Refusal(); err != nil {
@@ -97,7 +105,7 @@ func (s *Store) needsWorkOnOpen(session *catalog.Session) (bool, error) {
 	if s.options.ReadOnly || errors.Is(session.CheckKindsKnown(), ErrIncompatible) {
 		return false, err
 	}
-	return session.NeedsEvolving() || statuses.Any(catalog.Stale, catalog.Behind), err
+	return session.NeedsEvolving() || statuses.Any(catalog.Stale, catalog.Behind, catalog.Superseded), err
 }
 
 func (s *Store) checkMayCreate(session *catalog.Session) error {

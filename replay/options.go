@@ -24,6 +24,10 @@ type Options struct {
 	// OnStale says what Open and each write do about a [Stale] projection. A read-only store
 	// cannot rebuild, so it leaves one unless this is [RefuseStale].
 	OnStale StalePolicy
+	// SideBySide lets builds with different projections write to one store, as in a rolling
+	// deploy. Set it in all of them. An upgrade then first copies the tables that it supersedes,
+	// and the older build goes on in those kept tables. See [Snapshot.TableName] for plain SQL.
+	SideBySide bool
 	// RefuseUnknownKinds fails writes, follows and rebuilds with [ErrIncompatible] once history
 	// has a record of a kind that this build does not declare. Otherwise they pass over it.
 	RefuseUnknownKinds bool

@@ -75,7 +75,8 @@ type Orphans struct {
 // Rebuild replays history into the projections' tables. Whatever stops it, readers
 // see all the old rows or all the new. A bad record stops it with a
 // [*capability.RecordError]. Unless IfStale is set it also takes a projection back
-// from a build that superseded this one.
+// from a build that superseded this one. With [Options].SideBySide it never does, and
+// rebuilds this build's kept tables instead.
 func (s *Store) Rebuild(ctx context.Context, options RebuildOptions) (Report, error) {
 	chosen, err := s.schema.Only(options.Only)
 	if err != nil {
@@ -154,8 +155,8 @@ func publicReport(result rebuild.Result) Report {
 	return report
 }
 
-// Drop removes [Retired] projections and their tables, in one transaction. History
-// is untouched, so a build that declares one again rebuilds it.
+// Drop removes [Retired] projections and their tables, kept ones too, in one transaction.
+// History is untouched, so a build that declares one again rebuilds it.
 func (s *Store) Drop(ctx context.Context, projections ...string) error {
 	lock, err := s.lockRebuild(ctx)
 	if err != nil {

@@ -33,6 +33,12 @@ func (r *rebuildRequest) run(ctx context.Context) (rebuild.Result, error) {
 	if err := r.runner.ClearScratch(ctx); err != nil {
 		return rebuild.Result{}, err
 	}
+	// Adding a column blocks PostgreSQL's readers, which the switch may have to wait for.
+	if r.store.options.SideBySide {
+		if err := r.store.db.TransactUncached(ctx, backend.Write, (*catalog.Session).Evolve); err != nil {
+			return rebuild.Result{}, err
+		}
+	}
 	if len(r.options.Skip)+len(r.options.Unskip) > 0 {
 		if err := r.store.db.Transact(ctx, backend.Write, r.editSkipList); err != nil {
 			return rebuild.Result{}, err
@@ -128,11 +134,14 @@ func (r *rebuildRequest) chooseJob(session *catalog.Session) (rebuild.Job, error
 		return rebuild.Job{}, err
 	}
 	var chosen []*catalog.Projection
-	for _, p := range r.candidates {
+	for _, p := range session.Place(r.candidates) {
 		status := statuses[p.Index]
-		if slices.Contains(r.states, status.State) {
+		switch {
+		case status.State == catalog.Superseded && r.store.options.SideBySide:
+			chosen = append(chosen, p.Kept())
+		case slices.Contains(r.states, status.State):
 			chosen = append(chosen, p)
-		} else if status.State == catalog.Superseded {
+		case status.State == catalog.Superseded:
 			return rebuild.Job{}, staleError(status)
 		}
 	}

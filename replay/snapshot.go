@@ -85,6 +85,11 @@ func (s *Snapshot) Kinds() ([]string, error) {
 	return present, nil
 }
 
+// TableName returns the name by which plain SQL reaches this build's rows of a projection's
+// table. That is the declared name, unless [Options].SideBySide is set and a later build has
+// taken it. Ask in each transaction, since an upgrade may come between two.
+func (s *Snapshot) TableName(declared string) string { return s.view.session.TableName(declared) }
+
 // SQL returns the snapshot for plain statements, as in sqlx.SelectContext. They
 // are passed on untouched, so they use the database's own placeholders.
 func (s *Snapshot) SQL() sqlx.QueryerContext { return plainSQL{s.view} }

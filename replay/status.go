@@ -24,7 +24,8 @@ const (
 	// only after an explicit rebuild, so two builds never take turns rebuilding.
 	Superseded State = "superseded"
 	// Retired rows belong to a projection that this schema does not declare. It may
-	// be another program's, so they are left alone until [Store.Drop].
+	// be another program's, so they are left alone until [Store.Drop]. The tables kept for
+	// a superseded build are listed so too, under a name such as stock@5f0e9a1c.
 	Retired State = "retired"
 )
 

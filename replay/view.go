@@ -54,6 +54,8 @@ func (v *view) head() int64 {
 	return v.session.Head
 }
 
+func (v *view) Locate(t *table.Table) *table.Table { return v.session.Locate(t) }
+
 func (v *view) Buffer(t *table.Table) table.Buffer {
 	if v.writer == nil || v.ended || v.writer.failure != nil {
 		return nil
@@ -98,6 +100,7 @@ func (v *view) checkReadable(table string) (err error) {
 
 // selectRecords calls yield with each record that a query picks, and with its size.
 func (v *view) selectRecords(q history.Query, yield func(record capability.Record, bytes int) bool) error {
+	q = q.Located(v.Locate)
 	if _, err := v.Flush(q.Listings()...); err != nil {
 		return err
 	}

@@ -54,7 +54,7 @@ func (s *Store) write(ctx context.Context, policy StalePolicy, fn func(*writer) 
 			return w.finish()
 		})
 		stale, _ := errors.AsType[*StaleError](err)
-		if stale == nil || stale.State != Stale || started || policy == RefuseStale || attempt == maxAttempts {
+		if stale == nil || started || !s.mayRebuild(stale.State, policy) || attempt == maxAttempts {
 			return err
 		}
 		options := RebuildOptions{IfStale: true, Online: policy == RebuildStaleOnline}
@@ -62,6 +62,15 @@ func (s *Store) write(ctx context.Context, policy StalePolicy, fn func(*writer) 
 			return err
 		}
 	}
+}
+
+// mayRebuild says whether a write rebuilds a projection that it cannot use. Side by side, a
+// superseded one that has no kept tables is built in new ones.
+func (s *Store) mayRebuild(state State, policy StalePolicy) bool {
+	if policy == RefuseStale || policy == LeaveStale {
+		return false
+	}
+	return state == Stale || s.options.SideBySide
 }
 
 func (s *Store) newWriter(session *catalog.Session, policy StalePolicy) (*writer, error) {
@@ -86,7 +95,7 @@ func (s *Store) newWriter(session *catalog.Session, policy StalePolicy) (*writer
 	}
 
 	w := &writer{store: s, session: session, statuses: statuses, touched: make([]bool, len(statuses)), position: session.Head}
-	for _, p := range s.schema.Projections {
+	for _, p := range session.Projections() {
 		if statuses[p.Index].State != catalog.Stale {
 			w.fresh = append(w.fresh, p)
 		}
@@ -118,7 +127,7 @@ func (w *writer) catchUp(limit int) (bool, error) {
 	var shares []fold.Share
 	for _, p := range w.fresh {
 		if w.statuses[p.Index].State == catalog.Behind {
-			position, _ := w.session.Position(p.Name)
+			position, _ := w.session.Position(p)
 			share := fold.Whole(p.Fold)
 			share.After = position.After()
 			shares = append(shares, share)
@@ -216,9 +225,7 @@ func (w *writer) finish() error {
 	if err := w.session.Advance(w.fresh, w.position, w.touched); err != nil {
 		return err
 	}
-	if w.keepsEveryProjection() {
-		w.store.idlePass.Store(w.live)
-	}
+	w.store.idlePass.Store(w.live)
 	return nil
 }
 

@@ -43,6 +43,7 @@ func (t *Table[K, R]) Get(from Reader, key K) (row R, found bool, err error) {
 }
 
 func getPacked(from table.Reader, t *table.Table, key []byte) (string, error) {
+	t = from.Locate(t)
 	if buffer := from.Buffer(t); buffer != nil {
 		return buffer.Get(key)
 	}
@@ -78,6 +79,7 @@ func (t *Table[K, R]) Select(from Reader, q Query) iter.Seq2[R, error] {
 }
 
 func selectRows(from table.Reader, t *table.Table, q Query) (data.Rows, error) {
+	t = from.Locate(t)
 	var filters []table.Filter
 	for _, f := range q.Where {
 		if filter := link.Open(f); filter.Op != "" {

@@ -100,6 +100,7 @@ type Tx interface {
 	Definer
 	Stager
 	Patcher
+	Gates
 
 	// SQL returns the connection, for a caller's own statements.
 	SQL() (*sqlx.Conn, error)
@@ -110,6 +111,16 @@ type Tx interface {
 	Commit() error
 	// Rollback ends the transaction, unless it has ended.
 	Rollback()
+}
+
+// Gates keep snapshots apart from a transaction that replaces or drops tables, in a database where
+// an open snapshot would notice that. Any table may serve as a gate.
+type Gates interface {
+	// PassGate comes before a transaction's first statement. A snapshot then begins only while the
+	// gate is open, and keeps it so.
+	PassGate(table string) error
+	// CloseGate waits for the snapshots that passed the gate, and shuts out others until the commit.
+	CloseGate(table string) error
 }
 
 // Querier runs queries. Other statements may run while their rows are read.

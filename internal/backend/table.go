@@ -78,6 +78,27 @@ func (t *Table) Names() []string {
 	return names
 }
 
+// Shape describes a table that would hold this one's rows, with the engine's indexes, under
+// another name. It reports false unless the engine could have made this table.
+func (t *Table) Shape(name string) (*data.Shape, bool) {
+	shape := &data.Shape{Name: name, Keys: len(t.Key)}
+	rest := slices.DeleteFunc(t.Names(), func(column string) bool { return slices.Contains(t.Key, column) })
+	for _, columnName := range slices.Concat(t.Key, rest) {
+		column, _ := t.Column(columnName)
+		i := slices.IndexFunc(data.Types, func(of data.Type) bool { return strings.EqualFold(t.TypeName(of), column.Type) })
+		if i < 0 {
+			return nil, false
+		}
+		shape.Columns = append(shape.Columns, data.Column{Name: column.Name, Type: data.Types[i], Nullable: column.Nullable})
+	}
+	for _, index := range t.Indexes {
+		if strings.HasPrefix(index.Name, OwnPrefix) {
+			shape.Indexes = append(shape.Indexes, index.Columns)
+		}
+	}
+	return shape, t.IsTable && shape.Keys > 0
+}
+
 // Differences lists how the table's columns and key depart from a shape.
 func (t *Table) Differences(want *data.Shape) []string {
 	var found []string

@@ -24,6 +24,9 @@ const (
 	TypeJSON Type = "json"
 )
 
+// Types lists the column types, the plainest first.
+var Types = []Type{TypeInt, TypeReal, TypeText, TypeBlob, TypeBool, TypeTime, TypeJSON}
+
 // Class returns the storage class of the type's values.
 func (t Type) Class() Class {
 	switch t {

@@ -39,7 +39,7 @@ type Pass struct {
 	inputs     []bool           // for each capability, whether any does
 	handlers   [][]boundHandler // for each kind
 	overlays   []Overlay
-	overlayOf  map[*table.Table]Overlay
+	overlayOf  map[*table.Table]Overlay // by declared table
 	wantsDrain bool
 }
 
@@ -82,7 +82,7 @@ func NewPass(config Config) (*Pass, error) {
 }
 
 func (p *Pass) start(share Share) error {
-	handlers, err := share.Projection.Start(&Scope{Record: p.record, pass: p})
+	handlers, err := share.Projection.Start(&Scope{Record: p.record, pass: p, projection: share.Projection})
 	if err != nil {
 		return err
 	}
@@ -91,10 +91,6 @@ func (p *Pass) start(share Share) error {
 		p.handlers[k] = append(p.handlers[k], boundHandler{share: share, handle: handlers[i]})
 	}
 	return nil
-}
-
-func (p *Pass) newBuffer(t *table.Table) buffer {
-	return buffer{table: t, record: p.record, maxRows: p.bufferRows, wantsDrain: &p.wantsDrain}
 }
 
 func (p *Pass) addOverlay(t *table.Table, overlay Overlay) {
@@ -109,7 +105,7 @@ func (p *Pass) Record() *history.Current { return p.record }
 func (p *Pass) Inputs() []bool { return p.inputs }
 
 // Overlay returns a table's overlay, or nil if no projection of the pass has the table.
-func (p *Pass) Overlay(t *table.Table) Overlay { return p.overlayOf[t] }
+func (p *Pass) Overlay(t *table.Table) Overlay { return p.overlayOf[t.Declared] }
 
 // Apply folds the record in flight, and drains any overlay that has filled.
 func (p *Pass) Apply(sink data.Sink) error {
@@ -150,7 +146,7 @@ func (p *Pass) Drain(sink data.Sink) error {
 // DrainTables is Drain for some of the pass's tables.
 func (p *Pass) DrainTables(sink data.Sink, tables []*table.Table) error {
 	for _, t := range tables {
-		if err := p.overlayOf[t].drain(sink); err != nil {
+		if err := p.Overlay(t).drain(sink); err != nil {
 			return err
 		}
 	}
@@ -159,7 +155,7 @@ func (p *Pass) DrainTables(sink data.Sink, tables []*table.Table) error {
 
 // IsInsertOnly reports whether handlers only add to one of the pass's tables.
 func (p *Pass) IsInsertOnly(t *table.Table) bool {
-	_, insertOnly := p.overlayOf[t].(*Inserts)
+	_, insertOnly := p.Overlay(t).(*Inserts)
 	return insertOnly
 }
 

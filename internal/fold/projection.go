@@ -23,9 +23,19 @@ type Projection struct {
 	Code    string
 	Inputs  []*history.Capability
 	Kinds   []*history.Kind
-	Tables  []*table.Table
+	Tables  []*table.Table // under the names that hold their rows
 	// Start makes the handlers of one pass: one for each of Kinds.
 	Start func(*Scope) ([]Handler, error)
+}
+
+// Locate returns a declared table under the name that the projection stores it by.
+func (p *Projection) Locate(declared *table.Table) *table.Table {
+	for _, t := range p.Tables {
+		if t.Declared == declared {
+			return t
+		}
+	}
+	return declared
 }
 
 // Handler folds the record in flight into its projection's overlays.
@@ -36,7 +46,8 @@ type Scope struct {
 	// Record is the record in flight, which each handler reads.
 	Record *history.Current
 
-	pass *Pass
+	pass       *Pass
+	projection *Projection
 }
 
 // Slot returns a capability's place in Record, and whether other projections of the
@@ -46,16 +57,20 @@ func (s *Scope) Slot(c *history.Capability) (slot int, shared bool) {
 	return slot, slot >= 0 && s.pass.readers[slot] > 1
 }
 
-// Keep returns the overlay of a table that handlers read and update.
+// Keep returns the overlay of a declared table that handlers read and update.
 func (s *Scope) Keep(t *table.Table) State {
-	state := s.pass.ground.newState(s.pass.newBuffer(t))
+	state := s.pass.ground.newState(s.newBuffer(t))
 	s.pass.addOverlay(t, state)
 	return state
 }
 
-// Emit returns the overlay of a table that handlers only add to.
+// Emit returns the overlay of a declared table that handlers only add to.
 func (s *Scope) Emit(t *table.Table) *Inserts {
-	inserts := &Inserts{buffer: s.pass.newBuffer(t), ground: s.pass.ground}
+	inserts := &Inserts{buffer: s.newBuffer(t), ground: s.pass.ground}
 	s.pass.addOverlay(t, inserts)
 	return inserts
+}
+
+func (s *Scope) newBuffer(declared *table.Table) buffer {
+	return buffer{table: s.projection.Locate(declared), record: s.Record, maxRows: s.pass.bufferRows, wantsDrain: &s.pass.wantsDrain}
 }

@@ -35,12 +35,25 @@ type Match struct {
 func (q Query) Listings() []string {
 	var tables []string
 	for _, m := range q.Where {
-		if m.Table != nil && m.Capability == nil {
+		if m.isListing() {
 			tables = append(tables, m.Table.Shape.Name)
 		}
 	}
 	return tables
 }
+
+// Located returns the query with each of its listings as locate gives it.
+func (q Query) Located(locate func(*table.Table) *table.Table) Query {
+	q.Where = slices.Clone(q.Where)
+	for i, m := range q.Where {
+		if m.isListing() {
+			q.Where[i].Table = locate(m.Table)
+		}
+	}
+	return q
+}
+
+func (m Match) isListing() bool { return m.Table != nil && m.Capability == nil }
 
 var errEnough = errors.New("the caller wants no more records")
 

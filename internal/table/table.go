@@ -15,6 +15,9 @@ import (
 type Table struct {
 	Shape *data.Shape
 	Codec Codec
+	// Declared is the table that an author's code holds. That is this one, unless this
+	// one came from Named.
+	Declared *Table
 	// selectByPrefix holds the SELECT for each number of leading key columns.
 	selectByPrefix []string
 }
@@ -73,6 +76,7 @@ type KeyPacker func(dst []byte, key any) ([]byte, error)
 // New declares a table.
 func New(shape *data.Shape, codec Codec) *Table {
 	t := &Table{Shape: shape, Codec: codec}
+	t.Declared = t
 	var conditions []string
 	for i, key := range shape.KeyNames() {
 		conditions = append(conditions, "t."+backend.Quote(key)+" = $"+strconv.Itoa(i+1))
@@ -80,6 +84,13 @@ func New(shape *data.Shape, codec Codec) *Table {
 		t.selectByPrefix = append(t.selectByPrefix, t.Select(conditions))
 	}
 	return t
+}
+
+// Named returns the table as it is stored under another name.
+func (t *Table) Named(name string) *Table {
+	named := New(t.Shape.Named(name), t.Codec)
+	named.Declared = t
+	return named
 }
 
 // Select renders a SELECT of every column, from the table under the alias t.
@@ -102,6 +113,9 @@ func (t *Table) Stored(q backend.Querier, prefix string) iter.Seq2[string, error
 
 // Reader is a transaction as reads of tables and of history see it.
 type Reader interface {
+	// Locate returns a declared table under the name that holds this build's rows. The
+	// other methods take what it returns.
+	Locate(*Table) *Table
 	// Buffer returns the table's rows in memory, or nil if the transaction keeps none.
 	Buffer(*Table) Buffer
 	// Flush writes what is buffered, so that SQL sees it. It fails if one of the

@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
 
 	"github.com/refold/refold/internal/backend"
 )
@@ -54,4 +57,20 @@ func (l heldLock) Check() error {
 func (l heldLock) Release() {
 	l.holder.Rollback()
 	l.holder.db.rebuilders.Return()
+}
+
+// PassGate puts its lock straight after BEGIN, since the first SELECT fixes the snapshot.
+func (t *tx) PassGate(table string) error {
+	if t.mode != backend.Snapshot {
+		return nil // The write lock already excludes any rebuild's switch.
+	}
+	lock := statement{sql: "LOCK TABLE " + backend.Quote(table) + " IN ACCESS SHARE MODE"}
+	return t.withConn(func(*pgx.Conn) error {
+		t.queue = slices.Insert(t.queue, 1, lock)
+		return t.db.config.Announce(lock.sql)
+	})
+}
+
+func (t *tx) CloseGate(table string) error {
+	return t.script("LOCK TABLE " + backend.Quote(table) + " IN ACCESS EXCLUSIVE MODE")
 }

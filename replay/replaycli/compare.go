@@ -157,6 +157,9 @@ func (c *compare) repair(result replay.Comparison) string {
 			projections = append(projections, t.Projection)
 		}
 	}
+	if slices.ContainsFunc(result.Projections, isKept) {
+		command += " --side-by-side"
+	}
 	if projections != nil {
 		return command + " --only " + cli.ShellList(slices.Compact(projections))
 	}

@@ -54,6 +54,7 @@ func Rebuild(schema replay.Schema, options Options) {
 	flags.Int64Var(&r.until, "until", 0, "with --into: stop after `SEQ`")
 	flags.StringVar(&r.untilTime, "until-time", "", "with --into: stop before the first record later than `TIME`")
 	flags.BoolVar(&r.follow, "follow", false, "keep projections caught up with another program's appends until interrupted")
+	flags.BoolVar(&r.options.SideBySide, "side-by-side", options.SideBySide, "keep a copy of superseded tables, in which their build goes on")
 	r.main(root)
 }
 
@@ -81,7 +82,7 @@ func (r *rebuild) chooseMode(flags *pflag.FlagSet) (mode, error) {
 		switch {
 		case f.Value.String() == "" || f.Value.String() == "[]":
 			err = cli.Usage("--%s needs a value", f.Name)
-		case !given(f) || slices.Contains(append(m.with, m.flag, "json", "timeout"), f.Name):
+		case !given(f) || slices.Contains(append(m.with, m.flag, "json", "timeout", "side-by-side"), f.Name):
 		case m.flag == "":
 			err = cli.Usage("--%s needs --into FILE, since a database's own history is never cut", f.Name)
 		default:

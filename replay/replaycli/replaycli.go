@@ -28,6 +28,9 @@ type Options struct {
 	// lines that reports and errors advise. Empty is this command's own name under Rebuild,
 	// and rebuild-projections under Compare.
 	RebuildCommand string
+	// SideBySide is the default of --side-by-side. Set it if your program sets the option
+	// of that name.
+	SideBySide bool
 }
 
 // command is what the two have in common.
@@ -68,6 +71,8 @@ func (c *command) open(cmd *cobra.Command, target string, readOnly bool) (*repla
 		Create:   replay.CreateNever,
 		OnStale:  replay.LeaveStale,
 		Timeout:  c.Timeout(),
+		// A report is about this build's own rows, wherever they are.
+		SideBySide: c.options.SideBySide || readOnly,
 	}
 	if !cmd.Flags().Changed("follow") {
 		options.Progress = c.Progress("replaying", "records")

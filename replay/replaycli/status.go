@@ -45,10 +45,7 @@ func printStatus(status replay.Status) error {
 	out := cli.NewTable(cli.Stdout)
 	out.Row("PROJECTION", "STATE", "POSITION", "WHY")
 	for _, p := range status.Projections {
-		if p.State == replay.Retired {
-			p.Reason += "; if no other build does, --drop removes " + strings.Join(p.Tables, ", ")
-		}
-		out.Row(p.Name, string(p.State), strconv.FormatInt(p.Position, 10), cmp.Or(p.Reason, "-"))
+		out.Row(p.Name, string(p.State), strconv.FormatInt(p.Position, 10), explainState(p))
 	}
 	out.Row(fmt.Sprintf("the head is %d", status.Head))
 	for _, p := range status.Problems {
@@ -61,4 +58,22 @@ func printStatus(status replay.Status) error {
 		out.Row("skipped records: " + cli.BriefSeqs(status.Skipped))
 	}
 	return out.Flush()
+}
+
+func explainState(p replay.ProjectionStatus) string {
+	tables := strings.Join(p.Tables, ", ")
+	switch {
+	case p.State == replay.Retired && isKept(p):
+		return p.Reason + "; once that has stopped for good, --drop removes " + tables
+	case p.State == replay.Retired:
+		return p.Reason + "; if no other build does, --drop removes " + tables
+	case isKept(p):
+		return strings.TrimPrefix(p.Reason+"; a later build has the declared tables, and this one works in "+tables, "; ")
+	}
+	return cmp.Or(p.Reason, "-")
+}
+
+// isKept reports whether a projection's tables are those kept for a superseded build.
+func isKept(p replay.ProjectionStatus) bool {
+	return slices.ContainsFunc(p.Tables, func(table string) bool { return strings.HasPrefix(table, "refold_kept_") })
 }

@@ -17,11 +17,14 @@ type Database struct {
 	Backend  backend.DB
 	Schema   *Schema
 	ReadOnly bool
+	// SideBySide keeps the tables that a rebuild supersedes, and works in those kept for this build.
+	SideBySide bool
 	// RefusedKind says whether records of a kind that the schema lacks must stop the work.
 	RefusedKind func(kind string) bool
 
-	cached atomic.Pointer[schemaState]
-	seen   atomic.Pointer[history.Mark] // the latest committed record that it has met
+	catalogued atomic.Bool // a catalog is known to have been committed
+	cached     atomic.Pointer[schemaState]
+	seen       atomic.Pointer[history.Mark] // the latest committed record that it has met
 }
 
 // CheckWritable refuses a write to a database that was opened read-only.
@@ -39,6 +42,9 @@ func (d *Database) Transact(ctx context.Context, mode backend.Mode, fn func(*Ses
 	err := d.inTx(ctx, mode, func(tx backend.Tx) error { return s.run(tx, fn) })
 	if errors.Is(err, backend.ErrOutdated) {
 		d.cached.Store(nil)
+	}
+	if err == nil && s.Catalogued() {
+		d.catalogued.Store(true)
 	}
 	if err == nil && mode != backend.Snapshot {
 		d.see(s.latest)

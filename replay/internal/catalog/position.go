@@ -32,15 +32,15 @@ func (p Position) After() int64 {
 const generationRow = ""
 
 // Position returns a projection's position as the transaction found it, and whether it has one.
-func (s *Session) Position(projection string) (Position, bool) {
-	position, found := s.positions[projection]
+func (s *Session) Position(p *Projection) (Position, bool) {
+	position, found := s.positions[p.entry]
 	return position, found
 }
 
 // PositionOfTable returns the position of the projection that the catalog gives a table
 // to, whichever program declares that.
 func (s *Session) PositionOfTable(table string) (Position, bool) {
-	owner, owned := s.state.owners[table]
+	owner, owned := s.state.owners[s.TableName(table)]
 	return s.positions[owner], owned
 }
 
@@ -117,7 +117,7 @@ func writePosition(tx backend.Tx, history, projection string, p Position) error 
 func (s *Session) Advance(projections []*Projection, seq int64, touched []bool) error {
 	groups := map[Position][]*Projection{}
 	for _, p := range projections {
-		if s.positions[p.Name].Seq >= seq {
+		if s.positions[p.entry].Seq >= seq {
 			continue
 		}
 		position, err := s.PositionAt(p, seq)
@@ -140,7 +140,7 @@ func (s *Session) advanceGroup(group []*Projection, to Position, touched []bool)
 	// It also stands in for an IN list, for which SQLite would build a temporary table.
 	var cases strings.Builder
 	for _, p := range group {
-		cases.WriteString(" WHEN " + args.Add(data.Text(p.Name)) + " THEN " + data.Bool(touched[p.Index]).String())
+		cases.WriteString(" WHEN " + args.Add(data.Text(p.entry)) + " THEN " + data.Bool(touched[p.Index]).String())
 	}
 	step := "CASE projection" + cases.String() + " END"
 	sql := "UPDATE refold_positions SET seq = $1, fingerprint = $2, revision = revision + " + step +

@@ -21,7 +21,9 @@ func (s *Session) CheckOwnership(chosen []*Projection) error {
 			case table != nil && (owner == "" || !table.IsTable):
 				const format = "the name %s, which projection %s wants, is taken by something that refold did not make; rename one of them"
 				return backend.Incompatible(format, name, p.Name)
-			case owner != "" && owner != p.Name && !slices.Contains(chosen, s.Schema.Named(owner)):
+			case s.database.SideBySide && s.Schema.Named(owner) == nil:
+				// The projection was renamed, and its old tables will be kept.
+			case owner != "" && owner != p.entry && !slices.Contains(chosen, s.Schema.Named(owner)):
 				return s.refuseTakenTable(name, p.Name, owner)
 			}
 		}
@@ -37,45 +39,90 @@ func (s *Session) refuseTakenTable(table, projection, owner string) error {
 	return backend.Incompatible("%s, which this build does not declare; once no running build does, %s", taken, advice.Drop(owner))
 }
 
-// RecordBuilt records that this build has made some projections' rows, up to the head.
-// It drops the tables that they used to have, and that none of them has now.
-func (s *Session) RecordBuilt(built []*Projection) error {
+// RecordBuilt records that this build has made some projections' rows, up to the head, and has
+// kept those of others. It drops the tables that they used to have, and that none of them has now.
+func (s *Session) RecordBuilt(built []*Projection, kept []Keeping) error {
 	d := s.state.document.clone()
-	for _, p := range built {
-		was, existed := d.Projections[p.Name]
-		for _, table := range was.Tables {
-			if slices.Contains(built, s.Schema.Owner(table)) {
-				continue
-			}
-			if err := s.Tx.Drop(table); err != nil {
-				return err
-			}
-		}
-		superseded := was.Superseded
-		if existed && was.Stamp != p.stamp {
-			superseded = append(superseded, was.Stamp)
-		} else if was.Details != "" {
-			superseded = append(superseded, identity(was.Stamp, was.Details))
-		}
-		isThisBuild := func(stamp string) bool { return stamp == p.stamp || stamp == identity(p.stamp, p.details) }
-		d.Projections[p.Name] = projectionEntry{
-			Version:    p.Fold.Version,
-			Stamp:      p.stamp,
-			Details:    p.details,
-			Superseded: slices.DeleteFunc(superseded, isThisBuild),
-			Tables:     p.Tables,
-			Skipped:    d.Skipped,
-		}
-		delete(d.Dropped, p.Name)
-		position, err := s.PositionAt(p, s.Head)
-		if err != nil {
+	for _, k := range kept {
+		d.Projections[k.to] = k.entry
+		if err := writePosition(s.Tx, s.Schema.Name, k.to, s.positions[k.from]); err != nil {
 			return err
 		}
-		if err := writePosition(s.Tx, s.Schema.Name, p.Name, position); err != nil {
+	}
+	for _, name := range s.renamedTo(built) {
+		if err := s.forget(d, name, built); err != nil {
+			return err
+		}
+	}
+	for _, p := range built {
+		if err := s.recordBuilt(d, p, built); err != nil {
 			return err
 		}
 	}
 	return s.save(d)
+}
+
+func (s *Session) recordBuilt(d *document, p *Projection, built []*Projection) error {
+	was, existed := d.Projections[p.entry]
+	if err := s.dropTables(was, built); err != nil {
+		return err
+	}
+	// A build that takes its projection back has no more use for what was kept for it.
+	if _, hasKept := d.Projections[p.kept.entry]; hasKept && !p.IsKept() {
+		if err := s.forget(d, p.kept.entry, nil); err != nil {
+			return err
+		}
+	}
+	superseded := was.Superseded
+	if existed && was.Stamp != p.stamp {
+		superseded = append(superseded, was.Stamp)
+	} else if was.Details != "" {
+		superseded = append(superseded, identity(was.Stamp, was.Details))
+	}
+	isThisBuild := func(stamp string) bool { return stamp == p.stamp || stamp == identity(p.stamp, p.details) }
+	d.Projections[p.entry] = projectionEntry{
+		Version:    p.Fold.Version,
+		Stamp:      p.stamp,
+		Details:    p.details,
+		Superseded: slices.DeleteFunc(superseded, isThisBuild),
+		Tables:     p.Tables,
+		Skipped:    d.Skipped,
+	}
+	delete(d.Dropped, p.entry)
+	position, err := s.PositionAt(p, s.Head)
+	if err != nil {
+		return err
+	}
+	return writePosition(s.Tx, s.Schema.Name, p.entry, position)
+}
+
+// dropTables drops an entry's tables, but for those that pass to one of its heirs.
+func (s *Session) dropTables(entry projectionEntry, heirs []*Projection) error {
+	for _, table := range entry.Tables {
+		if slices.Contains(heirs, s.Schema.Owner(table)) {
+			continue
+		}
+		if err := s.Tx.Drop(table); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// forget takes a projection out of a document, with its position and the tables that have no heir.
+func (s *Session) forget(d *document, name string, heirs []*Projection) error {
+	entry := s.state.document.Projections[name]
+	if err := s.dropTables(entry, heirs); err != nil {
+		return err
+	}
+	delete(d.Projections, name)
+	if d.Dropped == nil {
+		d.Dropped = map[string][]string{}
+	}
+	if !keptEntryName.MatchString(name) {
+		d.Dropped[name] = append(slices.Clone(entry.Superseded), entry.Stamp)
+	}
+	return s.Tx.Exec("DELETE FROM refold_positions WHERE history = $1 AND projection = $2", data.Text(s.Schema.Name), data.Text(name))
 }
 
 // DropRetired removes retired projections and their tables.
@@ -84,28 +131,19 @@ func (s *Session) DropRetired(names []string) error {
 		return nil
 	}
 	d := s.state.document.clone()
-	if d.Dropped == nil {
-		d.Dropped = map[string][]string{}
-	}
 	for _, name := range names {
 		if s.Schema.Named(name) != nil {
 			return fmt.Errorf("projection %s is not retired: this build declares it; take it out of the schema first", name)
 		}
-		entry, exists := s.state.document.Projections[name]
-		if !exists {
+		if s.isInUse(name) {
+			return fmt.Errorf("this build works in the tables of %s; drop them with a later build", name)
+		}
+		if _, exists := s.state.document.Projections[name]; !exists {
 			return fmt.Errorf("there is no projection %q to drop; the status lists the retired ones", name)
 		}
-		for _, table := range entry.Tables {
-			if err := s.Tx.Drop(table); err != nil {
-				return err
-			}
-		}
-		const forget = "DELETE FROM refold_positions WHERE history = $1 AND projection = $2"
-		if err := s.Tx.Exec(forget, data.Text(s.Schema.Name), data.Text(name)); err != nil {
+		if err := s.forget(d, name, nil); err != nil {
 			return err
 		}
-		delete(d.Projections, name)
-		d.Dropped[name] = append(entry.Superseded, entry.Stamp)
 	}
 	return s.save(d)
 }

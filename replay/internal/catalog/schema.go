@@ -22,7 +22,7 @@ type Schema struct {
 	History     history.History
 	Layout      *history.Layout
 	Projections []*Projection
-	owners      map[string]*Projection // by table
+	owners      map[string]*Projection // by table, declared or kept
 }
 
 // Projection is a projection within a schema.
@@ -34,6 +34,8 @@ type Projection struct {
 
 	stamp, details string
 	hasDetails     bool
+	entry          string // its name in the document, and among the positions
+	kept           *Projection
 }
 
 // NewSchema checks that projections fit a history, and that each table has one owner.
@@ -59,7 +61,8 @@ func (s *Schema) add(declared *fold.Projection) error {
 			return fmt.Errorf("it handles kind %s, which Schema.Kinds does not list", kind.Name)
 		}
 	}
-	p := &Projection{Name: declared.Name, Fold: declared, Index: len(s.Projections), stamp: stamp(declared, s.Layout)}
+	p := &Projection{Name: declared.Name, Fold: declared, Index: len(s.Projections), entry: declared.Name}
+	p.stamp = stamp(declared, s.Layout)
 	p.details, p.hasDetails = details(declared, s.Own() == nil)
 	for _, table := range declared.Tables {
 		name := table.Shape.Name
@@ -72,6 +75,10 @@ func (s *Schema) add(declared *fold.Projection) error {
 		s.owners[name] = p
 		p.Tables = append(p.Tables, name)
 	}
+	p.kept = newKept(p)
+	for _, name := range p.kept.Tables {
+		s.owners[name] = p.kept
+	}
 	s.Projections = append(s.Projections, p)
 	return nil
 }
@@ -82,7 +89,7 @@ func (s *Schema) Own() *history.Own {
 	return own
 }
 
-// Owner returns the projection that declares a table, or nil.
+// Owner returns the projection that has a table, or nil.
 func (s *Schema) Owner(table string) *Projection { return s.owners[table] }
 
 // Named returns the projection with a name, or nil.

@@ -29,6 +29,11 @@ type Session struct {
 // run reads the state of the database in a transaction, and then runs fn.
 func (s *Session) run(tx backend.Tx, fn func(*Session) error) error {
 	s.Tx = tx
+	if s.database.SideBySide && s.database.catalogued.Load() {
+		if err := tx.PassGate(formatTable.Name); err != nil {
+			return err
+		}
+	}
 	if err := s.refreshSchemaState(); err != nil {
 		return err
 	}
@@ -85,7 +90,7 @@ func (s *Session) refreshSchemaState() error {
 }
 
 func (s *Session) reloadSchemaState() error {
-	state, err := loadSchemaState(s.Tx, s.Schema)
+	state, err := loadSchemaState(s.Tx, s.Schema, s.database.SideBySide)
 	if err != nil {
 		return err
 	}

@@ -41,6 +41,9 @@ func digest(text string) string {
 	return hex.EncodeToString(sum[:12])
 }
 
+// noDetails is the details of a projection that has none.
+var noDetails = digest("")
+
 // details digests what else decides a projection's rows. The first release left it out of the
 // stamp, and adding it there would make stored projections stale for nothing. It also
 // reports whether there is any such thing.

@@ -7,6 +7,7 @@ import (
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/data"
 	"github.com/refold/refold/internal/history"
+	"github.com/refold/refold/internal/table"
 )
 
 // schemaState is what the engine knows of a database's schema. It holds until some DDL
@@ -24,13 +25,16 @@ type schemaState struct {
 	tables       map[string]*backend.Table
 	stored       history.Stored
 
+	projections []*Projection           // the schema's, each with the tables that hold this build's rows
+	keptTables  map[string]*table.Table // those of them that are kept, by declared name
+
 	evolution  evolution
 	verdicts   Statuses          // leaving positions aside
 	unreadable map[string]Status // by table
 }
 
-func loadSchemaState(tx backend.Tx, schema *Schema) (*schemaState, error) {
-	state := &schemaState{schemaVersion: tx.SchemaVersion(), unreadable: map[string]Status{}}
+func loadSchemaState(tx backend.Tx, schema *Schema, sideBySide bool) (*schemaState, error) {
+	state := &schemaState{schemaVersion: tx.SchemaVersion(), unreadable: map[string]Status{}, keptTables: map[string]*table.Table{}}
 	if err := state.readCatalog(tx, schema.Name); err != nil {
 		return nil, backend.LostIfCorrupt(err)
 	}
@@ -41,12 +45,23 @@ func loadSchemaState(tx backend.Tx, schema *Schema) (*schemaState, error) {
 		return nil, err
 	}
 	state.evolution = planEvolution(schema, state)
-	for _, p := range schema.Projections {
-		status := state.projectionStatus(p)
-		state.verdicts = append(state.verdicts, status)
-		state.findUnreadable(p, status)
+	for _, declared := range schema.Projections {
+		state.addProjection(state.place(declared, sideBySide))
 	}
 	return state, nil
+}
+
+func (st *schemaState) addProjection(p *Projection) {
+	status := st.projectionStatus(p)
+	st.projections = append(st.projections, p)
+	st.verdicts = append(st.verdicts, status)
+	st.findUnreadable(p, status)
+	if !p.IsKept() {
+		return
+	}
+	for _, t := range p.Fold.Tables {
+		st.keptTables[t.Declared.Shape.Name] = t
+	}
 }
 
 func (st *schemaState) readCatalog(tx backend.Tx, name string) error {

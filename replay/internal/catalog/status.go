@@ -53,7 +53,7 @@ func (all Statuses) Any(states ...State) bool {
 // projectionStatus compares a projection with the catalog and the real tables.
 func (st *schemaState) projectionStatus(p *Projection) Status {
 	status := Status{Name: p.Name, State: Stale, Tables: p.Tables}
-	entry, built := st.document.Projections[p.Name]
+	entry, built := st.document.Projections[p.entry]
 	version := p.Fold.Version
 	mismatch := st.firstTableMismatch(p)
 	otherDetails := entry.Details != "" && entry.Details != p.details
@@ -145,14 +145,14 @@ func (s *Session) Unreadable(table string) (Status, bool) {
 
 // IsBuilt reports whether some build has made a projection's rows.
 func (s *Session) IsBuilt(p *Projection) bool {
-	_, built := s.state.document.Projections[p.Name]
+	_, built := s.state.document.Projections[p.entry]
 	return built
 }
 
 // HasSameStamp reports whether a projection's rows were made by this code, whatever
 // has become of them since.
 func (s *Session) HasSameStamp(p *Projection) bool {
-	entry := s.state.document.Projections[p.Name]
+	entry := s.state.document.Projections[p.entry]
 	return entry.Stamp == p.stamp && (entry.Details == "" || entry.Details == p.details)
 }
 
@@ -165,9 +165,9 @@ func (s *Session) Statuses() (Statuses, error) {
 		return nil, s.positionsErr
 	}
 	statuses := slices.Clone(s.state.verdicts)
-	for i, p := range s.Schema.Projections {
+	for i, p := range s.state.projections {
 		status := &statuses[i]
-		status.Position = s.positions[p.Name].Seq
+		status.Position = s.positions[p.entry].Seq
 		if status.State != Current {
 			continue
 		}
@@ -182,7 +182,7 @@ func (s *Session) Statuses() (Statuses, error) {
 
 // JudgePosition says what a projection's position makes of it, whatever its stamp.
 func (s *Session) JudgePosition(p *Projection) (state State, reason string, err error) {
-	stored, placed := s.positions[p.Name]
+	stored, placed := s.positions[p.entry]
 	now, err := s.PositionAt(p, stored.Seq)
 	switch {
 	case err != nil:
@@ -199,21 +199,25 @@ func (s *Session) JudgePosition(p *Projection) (state State, reason string, err 
 	return Current, "", nil
 }
 
-// Retired returns the catalogued projections that this schema does not declare.
+// Retired returns the catalogued projections that this build does not work on.
 func (s *Session) Retired() Statuses {
 	var retired Statuses
 	entries := s.state.document.Projections
 	for _, name := range slices.Sorted(maps.Keys(entries)) {
-		if s.Schema.Named(name) != nil {
+		if s.isInUse(name) {
 			continue
 		}
-		retired = append(retired, Status{
-			Name:     name,
-			State:    Retired,
-			Reason:   "this build does not declare it",
-			Position: s.positions[name].Seq,
-			Tables:   entries[name].Tables,
-		})
+		status := Status{Name: name, State: Retired, Position: s.positions[name].Seq, Tables: entries[name].Tables}
+		status.Reason = "this build does not declare it"
+		if keptEntryName.MatchString(name) {
+			status.Reason = fmt.Sprintf("it is kept for a superseded build, of version %d", entries[name].Version)
+		}
+		retired = append(retired, status)
 	}
 	return retired
+}
+
+// isInUse reports whether this build declares an entry of the document, or works in its tables.
+func (s *Session) isInUse(entry string) bool {
+	return slices.ContainsFunc(s.state.projections, func(p *Projection) bool { return p.Name == entry || p.entry == entry })
 }

@@ -29,7 +29,7 @@ const (
 //  1. Stage the tables that will be replaced.
 //  2. Replay to the head, a snapshot at a time, loading those tables in short transactions.
 //  3. Replace after all each table whose patch would be large. Start tracking the others,
-//     and then diff each.
+//     and then diff each. Copy the tables that are kept for an older build.
 //  4. Follow the writers until few records are left.
 //  5. Fold those under the write lock, and publish.
 //  6. Drop the scratch tables.
@@ -88,6 +88,9 @@ func (o *Online) loadAndSwitch(ctx context.Context) error {
 	if err := o.trackAndDiff(ctx); err != nil {
 		return err
 	}
+	if err := o.copyKept(ctx); err != nil {
+		return err
+	}
 	if err := o.converge(ctx); err != nil {
 		return err
 	}
@@ -130,10 +133,45 @@ func (o *Online) replaceIfLarge(ctx context.Context, p *patch) error {
 	if err := o.checkPages(ctx, o.build.unstaged); err != nil {
 		return err
 	}
+	return o.stageAndLoad(ctx, p.expected.Drain)
+}
+
+// copyKept loads the kept tables, whose live ones are followed from then on.
+func (o *Online) copyKept(ctx context.Context) error {
+	keeper := o.build.keeper
+	if len(keeper.copies) == 0 {
+		return nil
+	}
+	for _, c := range keeper.unpatched(o.build.patches) { // The others are tracked already.
+		if err := o.track(ctx, c.changes.log); err != nil {
+			return err
+		}
+	}
+	for _, c := range keeper.copies {
+		err := o.runner.DB.Transact(ctx, backend.Snapshot, func(s *catalog.Session) error {
+			if err := c.changes.skipNew(s.Tx); err != nil {
+				return err
+			}
+			return c.read(s.Tx)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	keeper.addTablesTo(o.build)
+	return o.stageAndLoad(ctx, keeper.drain)
+}
+
+func (o *Online) track(ctx context.Context, log backend.ChangeLog) error {
+	return o.runner.writeThenYield(ctx, backend.Bulk, func(tx backend.Tx) error { return tx.Track(log) })
+}
+
+// stageAndLoad stages the tables that have been added to the build, and loads what drain gives.
+func (o *Online) stageAndLoad(ctx context.Context, drain func(context.Context, data.Sink) error) error {
 	if err := o.runner.writeThenYield(ctx, backend.Bulk, func(tx backend.Tx) error { return o.build.stage(tx.StageOnline) }); err != nil {
 		return err
 	}
-	return p.expected.Drain(ctx, func(change data.Change) error {
+	return drain(ctx, func(change data.Change) error {
 		if err := o.queue.add(change); err != nil {
 			return err
 		}
@@ -203,7 +241,7 @@ func (o *Online) trackAndDiff(ctx context.Context) error {
 	}
 	for _, p := range o.build.patches {
 		t := o.tails[p.shape]
-		if err := o.runner.writeThenYield(ctx, backend.Bulk, func(tx backend.Tx) error { return tx.Track(t.log) }); err != nil {
+		if err := o.track(ctx, t.changes.log); err != nil {
 			return err
 		}
 		err := o.runner.DB.Transact(ctx, backend.Snapshot, func(s *catalog.Session) error {
@@ -229,7 +267,11 @@ func (o *Online) converge(ctx context.Context) error {
 		if err := o.replayToHead(ctx, o.followOr(o.queue.add)); err != nil {
 			return err
 		}
-		if err := o.runner.DB.Transact(ctx, backend.Snapshot, o.readLogs); err != nil {
+		err := o.runner.DB.Transact(ctx, backend.Snapshot, func(s *catalog.Session) error { return o.readLogs(s, o.queue.add) })
+		if err != nil {
+			return err
+		}
+		if err := o.writeQueue(ctx); err != nil {
 			return err
 		}
 		added := o.build.replay.Records() - before
@@ -240,9 +282,15 @@ func (o *Online) converge(ctx context.Context) error {
 	}
 }
 
-func (o *Online) readLogs(s *catalog.Session) error {
+// readLogs follows what writers have changed, and gives load the changes to kept tables.
+func (o *Online) readLogs(s *catalog.Session, load data.Sink) error {
 	for _, t := range o.tails {
 		if err := t.readLog(s.Tx); err != nil {
+			return err
+		}
+	}
+	for _, c := range o.build.keeper.copies {
+		if err := c.follow(s.Tx, load); err != nil {
 			return err
 		}
 	}
@@ -257,7 +305,7 @@ func (o *Online) switchOver(s *catalog.Session) error {
 	if _, err := o.replaySome(s, fold.Limit{}, o.followOr(o.build.loader(s.Tx))); err != nil {
 		return err
 	}
-	if err := o.readLogs(s); err != nil {
+	if err := o.readLogs(s, o.build.loader(s.Tx)); err != nil {
 		return err
 	}
 	for _, t := range o.tails {

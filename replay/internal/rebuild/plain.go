@@ -25,7 +25,17 @@ func Plain(s *catalog.Session, job Job) (Result, error) {
 		return Result{}, err
 	}
 	defer b.close()
+	// Staging may empty a live table, so what is to be kept is read first.
+	for _, c := range b.keeper.copies {
+		if err := c.read(s.Tx); err != nil {
+			return Result{}, err
+		}
+	}
+	b.keeper.addTablesTo(b)
 	if err := b.stage(s.Tx.Stage); err != nil {
+		return Result{}, err
+	}
+	if err := b.keeper.drain(s.Ctx, b.loader(s.Tx)); err != nil {
 		return Result{}, err
 	}
 	if err := b.replayAndSum(s); err != nil {

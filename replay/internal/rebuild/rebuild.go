@@ -67,6 +67,7 @@ type build struct {
 	replaced map[*data.Shape]*replacedTable
 	patches  []*patch
 	patched  map[*data.Shape]*patch
+	keeper   *keeper
 }
 
 // stage is some tables that were staged together.
@@ -96,6 +97,10 @@ func newBuild(s *catalog.Session, job Job) (*build, error) {
 		return nil, err
 	}
 	b := &build{job: job, replay: fold.NewReplay(pass), replaced: map[*data.Shape]*replacedTable{}, patched: map[*data.Shape]*patch{}}
+	b.keeper, err = newKeeper(s, job.Projections)
+	if err != nil {
+		return nil, err
+	}
 	for _, p := range job.Projections {
 		for _, table := range p.Fold.Tables {
 			b.addTable(p, table.Shape, s.Table(table.Shape.Name))
@@ -161,6 +166,7 @@ func (b *build) close() {
 	for _, p := range b.patches {
 		p.close()
 	}
+	b.keeper.close()
 }
 
 // loader returns the sink that writes the replaced tables' rows to staged tables in tx.
@@ -185,6 +191,11 @@ func (b *build) expectOr(load data.Sink) data.Sink {
 
 // publish gives the live tables their new rows, and records whose they are.
 func (b *build) publish(s *catalog.Session) error {
+	if len(b.keeper.unpatched(b.patches)) > 0 {
+		if err := s.ExcludeReaders(); err != nil {
+			return err
+		}
+	}
 	for _, stage := range b.stages {
 		if err := stage.staged.Publish(s.Tx); err != nil {
 			return err
@@ -197,7 +208,7 @@ func (b *build) publish(s *catalog.Session) error {
 	}
 	b.result.Records = b.replay.Records()
 	b.result.Head = s.Head
-	return s.RecordBuilt(b.job.Projections)
+	return s.RecordBuilt(b.job.Projections, b.keeper.plan)
 }
 
 // review looks for what the report should mention, once the rows are in place.

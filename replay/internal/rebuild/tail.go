@@ -2,7 +2,6 @@ package rebuild
 
 import (
 	"context"
-	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -22,11 +21,9 @@ import (
 // So the tail follows every key that either side touches, and at the switch corrects each
 // from what the live table then holds to what the replay then wants.
 type tail struct {
-	patch    *patch
-	log      backend.ChangeLog
-	read     map[int64]bool // the ids of the log's entries that are accounted for
-	lastRead int64
-	keys     map[string]*followedKey
+	patch   *patch
+	changes *logReader
+	keys    map[string]*followedKey
 }
 
 // followedKey is a key that has been touched. Its rows are packed, and empty for none.
@@ -49,7 +46,7 @@ type followedKey struct {
 const someRow = "\xff"
 
 func newTail(p *patch) *tail {
-	return &tail{patch: p, log: backend.NewChangeLog(p.shape), read: map[int64]bool{}, keys: map[string]*followedKey{}}
+	return &tail{patch: p, changes: newLogReader(p.shape), keys: map[string]*followedKey{}}
 }
 
 // fold takes what the replay drains for the table. It is a data.Sink.
@@ -82,10 +79,9 @@ func (t *tail) fold(change data.Change) error {
 	return nil
 }
 
-// diff finds the patch's corrections. What the log holds so far shows in this snapshot,
-// and so needs no following.
+// diff finds the patch's corrections.
 func (t *tail) diff(s *catalog.Session) error {
-	if err := t.readNewEntries(s.Tx, func(backend.LoggedRow) {}); err != nil {
+	if err := t.changes.skipNew(s.Tx); err != nil {
 		return err
 	}
 	return t.patch.findCorrections(s, math.MaxInt64, func(key string, d diff.Difference) bool {
@@ -100,34 +96,7 @@ func (t *tail) diff(s *catalog.Session) error {
 }
 
 // readLog follows the changes that writers have made since the last call.
-func (t *tail) readLog(db backend.Querier) error { return t.readNewEntries(db, t.follow) }
-
-// readNewEntries visits the log's entries that it has not visited before. Those mostly have
-// higher ids. But plain SQL does not take the write lock, so its entries may commit late.
-func (t *tail) readNewEntries(db backend.Querier, visit func(backend.LoggedRow)) error {
-	after := t.lastRead
-	earlier, err := t.log.CountThrough(db, after)
-	if err != nil {
-		return err
-	}
-	if earlier != int64(len(t.read)) {
-		after = 0
-	}
-	for entry, err := range t.log.Read(db, after) {
-		if err != nil {
-			return err
-		}
-		if entry.Event == backend.TableEmptied {
-			return fmt.Errorf("table %s was truncated during the rebuild; run it again", t.patch.shape.Name)
-		}
-		if !t.read[entry.ID] {
-			t.read[entry.ID] = true
-			t.lastRead = max(t.lastRead, entry.ID)
-			visit(entry)
-		}
-	}
-	return nil
-}
+func (t *tail) readLog(db backend.Querier) error { return t.changes.readNew(db, t.follow) }
 
 func (t *tail) follow(entry backend.LoggedRow) {
 	key := data.Leading(entry.Row, t.patch.shape.Keys)

@@ -1,0 +1,175 @@
+package catalog
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+
+	"github.com/refold/refold/internal/backend"
+	"github.com/refold/refold/internal/data"
+	"github.com/refold/refold/internal/table"
+)
+
+// When builds run side by side, an upgrade copies the tables that it supersedes, and the older
+// build goes on in these kept tables. The catalog lists them as a projection of their own, named
+// as in stock@5f0e9a1c. To any other build that is a retired one, so it needs no new format.
+
+var keptEntryName = regexp.MustCompile(`@[0-9a-f]{8}$`)
+
+// buildTag tells one build of a projection from another, in the names of what is kept for it.
+func buildTag(stamp, details string) string {
+	return digest(identity(stamp, cmp.Or(details, noDetails)))[:8]
+}
+
+func keptTableName(tag, table string) string { return backend.ObjectName("kept", tag, table) }
+
+// newKept returns a declared projection as it works in kept tables.
+func newKept(declared *Projection) *Projection {
+	tag := buildTag(declared.stamp, declared.details)
+	kept := new(*declared)
+	kept.kept = kept
+	kept.entry = declared.Name + "@" + tag
+	kept.Fold = new(*declared.Fold)
+	kept.Fold.Tables = nil
+	kept.Tables = nil
+	for _, t := range declared.Fold.Tables {
+		name := keptTableName(tag, t.Shape.Name)
+		kept.Fold.Tables = append(kept.Fold.Tables, t.Named(name))
+		kept.Tables = append(kept.Tables, name)
+	}
+	return kept
+}
+
+// Kept returns the projection as it works in kept tables.
+func (p *Projection) Kept() *Projection { return p.kept }
+
+// IsKept reports whether the projection works in kept tables.
+func (p *Projection) IsKept() bool { return p.kept == p }
+
+// place returns a declared projection as this build works on it: in kept tables if it is
+// superseded and has some.
+func (st *schemaState) place(declared *Projection, sideBySide bool) *Projection {
+	_, hasKept := st.document.Projections[declared.kept.entry]
+	if sideBySide && hasKept && st.projectionStatus(declared).State == Superseded {
+		return declared.kept
+	}
+	return declared
+}
+
+// Projections returns the schema's projections, each with the tables that hold this build's rows.
+func (s *Session) Projections() []*Projection { return s.state.projections }
+
+// Place returns some of the schema's projections as Projections has them.
+func (s *Session) Place(declared []*Projection) []*Projection {
+	placed := make([]*Projection, len(declared))
+	for i, p := range declared {
+		placed[i] = s.state.projections[p.Index]
+	}
+	return placed
+}
+
+// Locate returns a declared table under the name that holds this build's rows.
+func (s *Session) Locate(declared *table.Table) *table.Table {
+	kept := s.state.keptTables[declared.Shape.Name]
+	switch {
+	case kept == nil:
+		return declared
+	case kept.Declared == declared:
+		return kept
+	}
+	return declared.Named(kept.Shape.Name) // It is a second declaration of the same table.
+}
+
+// TableName is Locate for a table's name.
+func (s *Session) TableName(declared string) string {
+	if kept := s.state.keptTables[declared]; kept != nil {
+		return kept.Shape.Name
+	}
+	return declared
+}
+
+// Keeping is another build's projection, whose tables a rebuild copies before it takes them.
+type Keeping struct {
+	Copies []TableCopy
+
+	from, to string // its names in the document
+	entry    projectionEntry
+}
+
+// TableCopy is a live table, and the kept table that takes its rows.
+type TableCopy struct {
+	From     *backend.Table
+	To       *data.Shape
+	Existing *backend.Table // whatever has To's name already, or nil
+}
+
+// PlanKeeping returns what must be kept before some projections are rebuilt. It leaves out a
+// projection that has lost its position or a table, since that one's build must replay it anyway.
+func (s *Session) PlanKeeping(rebuilt []*Projection) ([]Keeping, error) {
+	if !s.database.SideBySide {
+		return nil, nil
+	}
+	var plan []Keeping
+	for _, name := range s.supersededBy(rebuilt) {
+		keeping, whole, err := s.planKeeping(name)
+		if err != nil {
+			return nil, err
+		}
+		if whole {
+			plan = append(plan, keeping)
+		}
+	}
+	return plan, nil
+}
+
+// supersededBy names the entries of other builds that some projections will take the place of.
+func (s *Session) supersededBy(rebuilt []*Projection) []string {
+	names := s.renamedTo(rebuilt)
+	for _, p := range rebuilt {
+		if s.IsBuilt(p) && !s.HasSameStamp(p) {
+			names = append(names, p.entry)
+		}
+	}
+	return names
+}
+
+// renamedTo names the projections that this build lacks, and that have a table of the given ones.
+func (s *Session) renamedTo(projections []*Projection) []string {
+	var names []string
+	for _, p := range projections {
+		for _, table := range p.Tables {
+			owner := s.state.owners[table]
+			if owner != "" && owner != p.entry && s.Schema.Named(owner) == nil && !slices.Contains(names, owner) {
+				names = append(names, owner)
+			}
+		}
+	}
+	return names
+}
+
+func (s *Session) planKeeping(name string) (_ Keeping, whole bool, err error) {
+	was := s.state.document.Projections[name]
+	tag := buildTag(was.Stamp, was.Details)
+	_, placed := s.positions[name]
+	keeping := Keeping{from: name, to: name + "@" + tag, entry: was}
+	keeping.entry.Superseded = nil
+	keeping.entry.Tables = nil
+	for _, table := range was.Tables {
+		kept := keptTableName(tag, table)
+		found, err := s.Tx.Inspect(table, kept)
+		if err != nil || found[table] == nil {
+			return Keeping{}, false, err
+		}
+		shape, described := found[table].Shape(kept)
+		if !described {
+			return Keeping{}, false, nil
+		}
+		keeping.entry.Tables = append(keeping.entry.Tables, kept)
+		keeping.Copies = append(keeping.Copies, TableCopy{From: found[table], To: shape, Existing: found[kept]})
+	}
+	return keeping, placed, nil
+}
+
+// ExcludeReaders waits for the snapshots that are open side by side, and holds back new ones until
+// the commit. Otherwise one could go on to read a table that is replaced or dropped meanwhile.
+func (s *Session) ExcludeReaders() error { return s.Tx.CloseGate(formatTable.Name) }

@@ -1,0 +1,110 @@
+package rebuild
+
+import (
+	"context"
+	"slices"
+
+	"github.com/refold/refold/internal/backend"
+	"github.com/refold/refold/internal/data"
+	"github.com/refold/refold/internal/spill"
+	"github.com/refold/refold/replay/internal/catalog"
+)
+
+// keeper copies the tables that a rebuild supersedes, for a build that runs beside this one. Each
+// copy must equal its table at the switch, or that build's reads would go back in time. The
+// keeper must be closed.
+type keeper struct {
+	plan   []catalog.Keeping
+	copies []*tableCopy
+}
+
+// tableCopy is a live table's rows, on their way to a kept one.
+type tableCopy struct {
+	catalog.TableCopy
+	rows    *spill.File
+	changes *logReader // for an online rebuild
+}
+
+func newKeeper(s *catalog.Session, rebuilt []*catalog.Projection) (*keeper, error) {
+	plan, err := s.PlanKeeping(rebuilt)
+	k := &keeper{plan: plan}
+	for _, keeping := range plan {
+		for _, c := range keeping.Copies {
+			k.copies = append(k.copies, &tableCopy{TableCopy: c, rows: spill.New(c.To), changes: newLogReader(c.To.Named(c.From.Name))})
+		}
+	}
+	return k, err
+}
+
+// read sets aside the live table's rows.
+func (c *tableCopy) read(db backend.Inspector) error {
+	var packed []byte
+	for row, err := range db.Scan(c.From, c.To.Names(), c.To.Keys) {
+		if err != nil {
+			return err
+		}
+		packed = data.PackAll(packed[:0], row[:c.To.Keys])
+		keyLen := len(packed)
+		packed = data.PackAll(packed, row[c.To.Keys:])
+		if err := c.rows.AddRow(data.Insert, string(packed), keyLen, data.Origin{}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// follow gives sink what writers have done to the live table since the last call.
+func (c *tableCopy) follow(db backend.Querier, sink data.Sink) error {
+	latest := map[string]backend.LoggedRow{}
+	err := c.changes.readNew(db, func(entry backend.LoggedRow) { latest[data.Leading(entry.Row, c.To.Keys)] = entry })
+	if err != nil {
+		return err
+	}
+	var rows [data.Ops]data.Batch
+	for key, entry := range latest {
+		if entry.Event == backend.RowRemoved {
+			rows[data.Delete].Add([]byte(key), len(key), data.Origin{})
+		} else {
+			rows[data.Upsert].Add([]byte(entry.Row), len(key), data.Origin{})
+		}
+	}
+	for op := range rows {
+		if rows[op].Len() == 0 {
+			continue
+		}
+		if err := sink(data.Change{Table: c.To, Op: data.Op(op), Rows: rows[op].Take()}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// addTablesTo has a build stage the kept tables along with its own.
+func (k *keeper) addTablesTo(b *build) {
+	for _, c := range k.copies {
+		b.replace(c.To, c.Existing, new(TableResult))
+	}
+}
+
+// drain gives sink the rows of every copy.
+func (k *keeper) drain(ctx context.Context, sink data.Sink) error {
+	for _, c := range k.copies {
+		if err := c.rows.Drain(ctx, data.Insert, nil, sink); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// unpatched returns the copies whose live tables will be replaced or dropped.
+func (k *keeper) unpatched(patches []*patch) []*tableCopy {
+	return slices.DeleteFunc(slices.Clone(k.copies), func(c *tableCopy) bool {
+		return slices.ContainsFunc(patches, func(p *patch) bool { return p.shape.Name == c.From.Name })
+	})
+}
+
+func (k *keeper) close() {
+	for _, c := range k.copies {
+		c.rows.Close()
+	}
+}
