@@ -233,7 +233,7 @@ func TestKillingARebuild(t *testing.T) {
 		Each(t, func(t *testing.T, db DB) {
 			args := append([]string{db.Target}, flags...)
 			// With this many records, an upgrade on SQLite replaces its largest table and patches the rest.
-			command(t, "agent-bus", "--db", db.Target, "import", history(t, 3000)).expect(t, 0)
+			command(t, "agent-bus", "--db", db.Target, "import", history(t, 3500)).expect(t, 0)
 			store := db.Open(bus.Schema(), replay.Options{OnStale: replay.LeaveStale})
 			tables := slices.Collect(maps.Keys(db.Dump(store)))
 			counts := "SELECT (SELECT count(*) FROM " + strings.Join(tables, "), (SELECT count(*) FROM ") + ")"

@@ -72,7 +72,7 @@ func (c *comparer) compare(session *catalog.Session) error {
 	for _, p := range c.projections {
 		for _, t := range p.Fold.Tables {
 			c.tables = append(c.tables, t)
-			c.expected[t.Shape] = diff.NewTable(t.Shape)
+			c.expected[t.Shape] = diff.NewTable(t.Shape, session.Table(t.Shape.Name), stopOf(session, p))
 		}
 	}
 	if err := c.describeStore(session); err != nil {
@@ -163,7 +163,8 @@ func (c *comparer) findDamage(session *catalog.Session) (damage, error) {
 }
 
 func (c *comparer) replayAndDiff(session *catalog.Session) error {
-	if err := c.replay(session); err != nil {
+	tables := slices.Collect(maps.Values(c.expected))
+	if err := diff.ReadStoredBeside(session.Tx, tables, func() error { return c.replay(session) }); err != nil {
 		return err
 	}
 	for _, t := range c.tables {
@@ -192,16 +193,21 @@ func (c *comparer) replay(session *catalog.Session) error {
 	return err
 }
 
+// stopOf returns the seq at which a projection's rows are compared.
+func stopOf(session *catalog.Session, p *catalog.Projection) int64 {
+	if position, placed := session.Position(p); placed {
+		return min(session.Head, position.After())
+	}
+	return session.Head
+}
+
 // replayPastPositions takes each projection's rows as they are at its own position, so that
 // lag is not drift. It goes on to the head all the same, since a later record that cannot be
 // folded would stop every write.
 func (c *comparer) replayPastPositions(session *catalog.Session, pass *fold.Pass, replay *fold.Replay, sink data.Sink) error {
 	tablesAt := map[int64][]*table.Table{}
 	for _, p := range c.projections {
-		stop := session.Head
-		if position, placed := session.Position(p); placed {
-			stop = min(stop, position.After())
-		}
+		stop := stopOf(session, p)
 		tablesAt[stop] = append(tablesAt[stop], p.Fold.Tables...)
 	}
 	// Past its position only a table's inserts matter, which may repeat a key.
@@ -227,7 +233,6 @@ func (c *comparer) replayPastPositions(session *catalog.Session, pass *fold.Pass
 		}
 		for _, t := range tablesAt[stop] {
 			taken[t.Shape] = true
-			c.expected[t.Shape].StopAt(stop)
 			if pass.IsInsertOnly(t) {
 				insertOnly = append(insertOnly, t)
 			}
@@ -248,18 +253,17 @@ func (c *comparer) compareTable(session *catalog.Session, t *table.Table) (Table
 		return TableComparison{}, err
 	}
 
-	storedColumns := expected.StoredColumns(actual)
-	summary, err := expected.Walk(session.Ctx, session.Tx, actual, func(d diff.Difference) error {
+	err := expected.Walk(session.Ctx, func(d diff.Difference) error {
 		result.count(d)
 		result.noteWrongType(t, d.Stored)
 		if len(result.Diffs) < c.maxDiffs {
-			result.Diffs = append(result.Diffs, publicDiff(d, shape, storedColumns))
+			result.Diffs = append(result.Diffs, publicDiff(d, shape, expected.StoredColumns()))
 		}
 		return nil
 	})
-	result.Rows = summary.Rows
-	if summary.Damage != nil {
-		result.note(CorruptTable, summary.Damage.Error())
+	result.Rows = expected.Rows()
+	if damage := expected.Damage(); damage != nil {
+		result.note(CorruptTable, damage.Error())
 	}
 	return result, err
 }

@@ -139,7 +139,7 @@ func TestALockHeldTooLong(t *testing.T) {
 
 // This fails every ninth statement, since each run has many rows.
 func TestAnUpgradeThatReplacesATableAfterAllCanFail(t *testing.T) {
-	for online, orders := range map[bool]int{false: 1100, true: 5100} {
+	for online, orders := range map[bool]int{false: 1500, true: 6000} {
 		db := SQLite(t)
 		old := db.Open(shop)
 		fill(t, old, orders)

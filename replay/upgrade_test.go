@@ -40,7 +40,7 @@ func TestAnUpgradeReplacesATableInWhichMostRowsDiffer(t *testing.T) {
 	for _, online := range []bool{false, true} {
 		db := SQLite(t)
 		old := db.Open(shop)
-		fill(t, old, 5100)
+		fill(t, old, 6000)
 		db.Exec("CREATE INDEX mine ON lines (sku)")
 		wrote := false
 		store := db.Hooked(build(2, "b", 10), leave, func(sql string) error {

@@ -13,7 +13,7 @@ type Origin struct {
 }
 
 // Batch is packed rows of one table. It holds no pointers, so the garbage
-// collector never walks it. The strings that it returns are valid until Take.
+// collector never walks it. The strings that it returns are valid until it is reset or resized.
 // The zero Batch is empty.
 type Batch struct {
 	bytes    []byte
@@ -28,6 +28,8 @@ type ref struct {
 	keyLen uint16
 	kind   uint16
 }
+
+const refBytes = int(unsafe.Sizeof(ref{}))
 
 // Add copies a packed row, whose first keyLen bytes are its key.
 func (b *Batch) Add(row []byte, keyLen int, from Origin) {
@@ -48,10 +50,9 @@ func room[T byte | ref](s []T, n int) []T {
 	return slices.Grow(s, max(n, len(s)))
 }
 
-// Take returns the rows in key order, and leaves b empty.
+// Take returns the rows, and leaves b empty.
 func (b *Batch) Take() *Batch {
 	taken := *b
-	taken.sort()
 	*b = Batch{}
 	return &taken
 }
@@ -59,23 +60,38 @@ func (b *Batch) Take() *Batch {
 // TakeAndRefill is Take for a batch that will fill again, so b keeps room for as
 // many rows as it had.
 func (b *Batch) TakeAndRefill() *Batch {
-	taken := *b
-	if moved := taken.sort(); moved {
-		*b = Batch{bytes: b.bytes[:0], refs: b.refs[:0]}
-		return &taken
-	}
-	*b = Batch{
-		bytes: make([]byte, 0, len(b.bytes)+len(b.bytes)/16),
-		refs:  make([]ref, 0, len(b.refs)+len(b.refs)/16),
-	}
-	return &taken
+	taken := b.Take()
+	b.bytes = make([]byte, 0, len(taken.bytes)+len(taken.bytes)/16)
+	b.refs = make([]ref, 0, len(taken.refs)+len(taken.refs)/16)
+	return taken
+}
+
+// Reset empties b, and keeps its memory for other rows.
+func (b *Batch) Reset() { *b = Batch{bytes: b.bytes[:0], refs: b.refs[:0]} }
+
+// AddFrom copies row i of another batch.
+func (b *Batch) AddFrom(from *Batch, i int) {
+	r := from.refs[i]
+	b.Add(from.bytes[r.start:r.start+int(r.size)], int(r.keyLen), from.Origin(i))
+}
+
+// Memory returns the two blocks of memory that hold the rows, for this process to save.
+func (b *Batch) Memory() (refs, rows []byte) {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(b.refs))), len(b.refs)*refBytes), b.bytes
+}
+
+// Resize gives b blocks of these sizes, into which the saved memory of a batch can be read.
+func (b *Batch) Resize(refs, rows int) {
+	b.refs = slices.Grow(b.refs[:0], refs/refBytes)[:refs/refBytes]
+	b.bytes = slices.Grow(b.bytes[:0], rows)[:rows]
+	b.unsorted = true
 }
 
 // Len returns the number of rows.
 func (b *Batch) Len() int { return len(b.refs) }
 
 // Size returns the bytes of memory that the rows take.
-func (b *Batch) Size() int { return len(b.bytes) + len(b.refs)*int(unsafe.Sizeof(ref{})) }
+func (b *Batch) Size() int { return len(b.bytes) + len(b.refs)*refBytes }
 
 // Sorted reports whether the rows are in key order.
 func (b *Batch) Sorted() bool { return !b.unsorted }

@@ -12,7 +12,7 @@ const (
 	Ops = iota // how many there are
 )
 
-// Change is a batch of rows, in key order, on its way to one table.
+// Change is a batch of rows on its way to one table. A sink that needs them in key order sorts them.
 type Change struct {
 	Table *Shape
 	Op    Op

@@ -52,7 +52,7 @@ func TestSortIsByKeyAndStable(t *testing.T) {
 			batch.Add(PackAll(nil, values), len(key), Origin{Seq: int64(i)})
 			want = append(want, row{string(key), int64(i)})
 		}
-		batch = *batch.Take()
+		batch.Sort()
 		slices.SortStableFunc(want, func(a, b row) int { return cmp.Compare(a.key, b.key) })
 		for i, w := range want {
 			if got := (row{batch.Key(i), batch.Origin(i).Seq}); got != w {

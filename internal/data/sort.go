@@ -6,20 +6,18 @@ import (
 	"strings"
 )
 
-// sort puts the rows in key order, and rows with one key in the order added. It
-// reports whether it moved them to new memory.
-func (b *Batch) sort() (moved bool) {
+// Sort puts the rows in key order, and rows with one key in the order added.
+func (b *Batch) Sort() {
 	if !b.unsorted {
-		return false
+		return
 	}
 	b.unsorted = false
 	groups, groupOf, few := b.groupByLeadingColumn()
-	if !few {
+	if few {
+		b.sortByGroup(groups, groupOf)
+	} else {
 		slices.SortFunc(b.refs, b.compare)
-		return false
 	}
-	b.sortByGroup(groups, groupOf)
-	return true
 }
 
 func (b *Batch) compare(x, y ref) int {

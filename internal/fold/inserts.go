@@ -64,8 +64,10 @@ func (o *Inserts) drain(sink data.Sink) error {
 func (o *Inserts) send(sink data.Sink, change data.Change) error {
 	o.byKey = nil
 	o.indexed = 0
-	last := change.Rows.Key(change.Rows.Len() - 1)
-	o.highestDrained = max(o.highestDrained, strings.Clone(last))
+	for i := range change.Rows.Len() {
+		o.highestDrained = max(o.highestDrained, change.Rows.Key(i))
+	}
+	o.highestDrained = strings.Clone(o.highestDrained)
 	change.Table = o.buffer.table.Shape
 	change.Op = data.Insert
 	return sink(change)

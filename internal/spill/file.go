@@ -30,6 +30,7 @@ func (f *File) Len() int64 { return f.entries }
 
 // Add writes a change's rows. It is a data.Sink.
 func (f *File) Add(c data.Change) error {
+	c.Rows.Sort()
 	for i := range c.Rows.Len() {
 		if err := f.AddRow(c.Op, c.Rows.Row(i), len(c.Rows.Key(i)), c.Rows.Origin(i)); err != nil {
 			return err

@@ -93,9 +93,16 @@ func TestASpoolKeepsItsOrderWithOrWithoutAFile(t *testing.T) {
 		var want [][]data.Value
 		for i := range int64(9) {
 			want = append(want, []data.Value{data.Int(-i), data.Blob(strings.Repeat("\x00b", 30_000)), {}})
-			Check(t, spool.Add(want[i]))
+			Must(spool.AddRow(want[i], 1))
 		}
-		Equal(t, All(spool.Rows), want)
+		var got [][]data.Value
+		Check(t, spool.Read(func(_ data.Op, rows *data.Batch) error {
+			for i := range rows.Len() {
+				got = append(got, data.UnpackAll(strings.Clone(rows.Row(i))))
+			}
+			return nil
+		}))
+		Equal(t, got, want)
 		spool.Close()
 	}
 }

@@ -49,12 +49,34 @@ func (s *storage) flushIfFull() error {
 	return s.flush()
 }
 
-func (s *storage) flush() error {
-	n, err := s.file.Write(s.buffer)
+// write appends some bytes. It spares a large block the copy into the buffer.
+func (s *storage) write(block []byte) error {
+	if len(block) < bufferBytes/4 || !s.hasFile() {
+		s.buffer = append(s.buffer, block...)
+		return s.flushIfFull()
+	}
+	if err := s.flush(); err != nil {
+		return err
+	}
+	return s.writeToFile(block)
+}
+
+func (s *storage) writeToFile(block []byte) error {
+	n, err := s.file.Write(block)
+	s.written += int64(n)
 	if err != nil {
 		return failed(err)
 	}
-	s.written += int64(n)
+	return nil
+}
+
+func (s *storage) flush() error {
+	if len(s.buffer) == 0 {
+		return nil
+	}
+	if err := s.writeToFile(s.buffer); err != nil {
+		return err
+	}
 	s.buffer = s.buffer[:0]
 	if cap(s.buffer) > 4*bufferBytes { // One wide row does not keep its room for ever.
 		s.buffer = nil

@@ -15,6 +15,7 @@ const maxVariables = 32766
 
 // Write applies a change, many rows to a statement.
 func (t *tx) Write(change data.Change) error {
+	change.Rows.Sort()
 	w := changeWriter{tx: t, change: change}
 	if change.Op == data.Insert {
 		dropped, err := t.dropIndexesForLoad(change)

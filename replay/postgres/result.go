@@ -2,6 +2,8 @@ package postgres
 
 import (
 	"cmp"
+	"errors"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 
@@ -58,7 +60,8 @@ func (r *result) add(from pgx.Rows) error {
 		return nil
 	}
 	r.values = r.values[:start]
-	return r.overflow.Add(row)
+	_, err = r.overflow.AddRow(row, 0)
+	return err
 }
 
 // yieldAndClose yields each row, and reports whether the reader wants more.
@@ -72,13 +75,21 @@ func (r result) yieldAndClose(yield func([]data.Value, error) bool) bool {
 	if r.overflow == nil {
 		return true
 	}
-	for row, err := range r.overflow.Rows {
-		if !yield(row, err) || err != nil {
-			return false
+	err := r.overflow.Read(func(_ data.Op, rows *data.Batch) error {
+		for i := range rows.Len() {
+			if !yield(data.UnpackAll(strings.Clone(rows.Row(i))), nil) {
+				return errEnough
+			}
 		}
+		return nil
+	})
+	if err != nil && !errors.Is(err, errEnough) {
+		yield(nil, err)
 	}
-	return true
+	return err == nil
 }
+
+var errEnough = errors.New("the reader wants no more rows")
 
 func (r result) close() {
 	if r.overflow != nil {

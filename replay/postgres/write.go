@@ -24,6 +24,7 @@ const (
 
 // Write loads many new rows with COPY, and queues a statement for each other row.
 func (t *tx) Write(c data.Change) error {
+	c.Rows.Sort()
 	if c.Op == data.Insert && c.Rows.Len() >= copyRows {
 		return t.copy(c)
 	}

@@ -3,11 +3,12 @@
 package diff
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
 	"slices"
-	"strings"
+	"sync/atomic"
 
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/data"
@@ -28,203 +29,194 @@ type Difference struct {
 	Origin data.Origin
 }
 
-// Table is one table of a replay. Its expected rows wait in a temporary file.
+// Table is one table of a replay. Its expected and its stored rows wait in temporary files.
+//
+// Most tables prove equal, which the sums of the two sides show with no sorting. Otherwise sums
+// by bucket narrow the search, and only the rows in unequal buckets are sorted and walked.
 type Table struct {
-	shape    *data.Shape
-	expected *spill.File
-	through  int64
+	shape   *data.Shape
+	actual  *backend.Table
+	through int64
 
-	expectedSum sum
-	storedSum   *sum // nil unless SumStored has run
+	expected, stored side
+	storedColumns    []string
+	damage           error
+	unequal          *buckets // nil until they are needed
 }
 
-// NewTable returns a table that expects no rows yet. It must be closed.
-func NewTable(shape *data.Shape) *Table {
-	return &Table{shape: shape, expected: spill.New(shape), through: math.MaxInt64}
+// side is some rows, and their sum.
+type side struct {
+	rows spill.Spool
+	sum  sum
+}
+
+// NewTable returns a table that has no rows yet on either side. It must be closed. actual is the
+// real table, or nil.
+//
+// The rows that records after through wrote are not expected. They are only checked for
+// duplicate keys.
+func NewTable(shape *data.Shape, actual *backend.Table, through int64) *Table {
+	return &Table{shape: shape, actual: actual, through: through}
+}
+
+// Close removes the temporary files.
+func (t *Table) Close() {
+	t.expected.rows.Close()
+	t.stored.rows.Close()
 }
 
 // Expect takes what a pass drains for the table. It is a data.Sink.
 func (t *Table) Expect(change data.Change) error {
 	if change.Op != data.Delete {
 		for i := range change.Rows.Len() {
-			t.expectedSum.add(change.Rows.Row(i))
+			t.expected.sum.add(change.Rows.Row(i), change.Rows.Origin(i).Seq > t.through)
 		}
 	}
-	return t.expected.Add(change)
+	return t.expected.rows.Add(change)
 }
 
 // Rows returns how many rows have been expected.
-func (t *Table) Rows() int64 { return t.expectedSum.rows }
+func (t *Table) Rows() int64 { return t.expected.sum.rows }
 
-// Drain gives sink the expected rows in key order, as inserts.
-func (t *Table) Drain(ctx context.Context, sink data.Sink) error {
-	return t.expected.Drain(ctx, data.Insert, func(e spill.Entry) bool { return !e.Removed }, sink)
-}
-
-// StopAt leaves out of the expected rows those that records after a seq wrote. They are
-// still checked for duplicate keys.
-func (t *Table) StopAt(seq int64) { t.through = seq }
-
-// Close removes the temporary file.
-func (t *Table) Close() { t.expected.Close() }
-
-// StoredColumns returns the declared columns that the real table has. A column that it
-// lacks differs in every row, and one that is no longer declared is left out.
-func (t *Table) StoredColumns(actual *backend.Table) []string {
-	if actual == nil {
+// ReadStoredBeside reads some tables' stored rows while a replay gives them their expected ones.
+func ReadStoredBeside(db backend.Inspector, tables []*Table, replay func() error) error {
+	var replayFailed atomic.Bool
+	readAll := func() error {
+		for _, t := range tables {
+			if err := t.ReadStored(db); err != nil || replayFailed.Load() {
+				return err
+			}
+		}
 		return nil
 	}
-	return slices.DeleteFunc(t.shape.Names(), func(name string) bool { return !actual.Has([]string{name}) })
-}
-
-// Summary is what a walk found, beside its differences.
-type Summary struct {
-	// Rows is how many rows are expected.
-	Rows int64
-	// Damage is what stopped the reading of the stored rows. The rest count as missing.
-	Damage error
-}
-
-// Walk calls visit with each difference between the real table, which may be nil, and
-// the expected rows. Two expected rows with one key are a *data.DuplicateError.
-func (t *Table) Walk(ctx context.Context, db backend.Inspector, actual *backend.Table, visit func(Difference) error) (Summary, error) {
-	if t.matches() {
-		return Summary{Rows: t.Rows()}, nil
-	}
-	expected, err := t.expected.Read(ctx)
-	if err != nil {
-		return Summary{}, err
-	}
-	w := &walker{shape: t.shape, columns: t.StoredColumns(actual), expected: expected, through: t.through, visit: visit}
-	if err := w.skipLater(); err != nil {
-		return Summary{}, err
-	}
-	if actual != nil && actual.Has(t.shape.KeyNames()) {
-		if err := w.walkStored(pipeline.ReadAhead(db.Scan(actual, w.columns, t.shape.Keys))); err != nil {
-			return Summary{}, err
-		}
-	}
-	err = w.missBefore(afterEveryKey)
-	return w.summary, err
-}
-
-// afterEveryKey sorts after any packed key.
-const afterEveryKey = "\xff"
-
-// walker goes through a table's stored and expected rows together, in key order.
-type walker struct {
-	shape    *data.Shape
-	columns  []string // of a stored row
-	expected *spill.Cursor
-	through  int64
-	visit    func(Difference) error
-	summary  Summary
-}
-
-func (w *walker) next() error {
-	if err := w.expected.Next(); err != nil {
+	readErr, replayErr := pipeline.Beside(readAll, func() error {
+		err := replay()
+		replayFailed.Store(err != nil)
 		return err
-	}
-	return w.skipLater()
+	})
+	return cmp.Or(replayErr, readErr)
 }
 
-func (w *walker) skipLater() error {
-	for w.expected.Valid() && w.expected.Origin.Seq > w.through {
-		if err := w.expected.Next(); err != nil {
-			return err
-		}
+// ReadStored reads the real table, in place of any earlier reading.
+func (t *Table) ReadStored(db backend.Inspector) error {
+	t.stored.rows.Close()
+	t.stored.sum = sum{}
+	t.unequal = nil
+	if t.actual == nil || !t.actual.Has(t.shape.KeyNames()) {
+		return nil
 	}
-	return nil
-}
-
-func (w *walker) walkStored(stored data.Rows) error {
-	var packed []byte
-	for row, err := range stored {
+	t.storedColumns = slices.DeleteFunc(t.shape.Names(), func(name string) bool { return !t.actual.Has([]string{name}) })
+	for row, err := range db.Scan(t.actual, t.storedColumns, t.shape.Keys) {
 		if errors.Is(err, backend.ErrCorrupt) {
-			w.summary.Damage = err
+			t.damage = err
 			return nil
 		}
 		if err != nil {
 			return err
 		}
-		packed = data.PackAll(packed[:0], row[:w.shape.Keys])
-		keyLen := len(packed)
-		packed = data.PackAll(packed, row[w.shape.Keys:])
-		if w.expected.Valid() && !w.expected.Removed && string(packed) == string(w.expected.Row) {
-			w.summary.Rows++
-			err = w.next()
-		} else {
-			err = w.place(row, string(packed[:keyLen]))
-		}
+		packed, err := t.stored.rows.AddRow(row, t.shape.Keys)
 		if err != nil {
 			return err
 		}
+		t.stored.sum.add(packed, false)
 	}
 	return nil
 }
 
-// place deals with a stored row that is not simply the next expected one.
-func (w *walker) place(stored []data.Value, key string) error {
-	if w.hasOrderedKey(stored) {
-		if err := w.missBefore(key); err != nil {
-			return err
-		}
+// StoredColumns returns the declared columns that the real table has. A column that it
+// lacks differs in every row, and one that is no longer declared is left out.
+func (t *Table) StoredColumns() []string { return t.storedColumns }
+
+// Damage returns what stopped the reading of the stored rows, or nil. The rest count as missing.
+func (t *Table) Damage() error { return t.damage }
+
+// matches reports whether the stored rows are the expected ones. Stored keys are unique, so the
+// expected ones then are too.
+func (t *Table) matches() bool { return t.stored.sum == t.expected.sum }
+
+// Estimate returns roughly how many keys differ.
+func (t *Table) Estimate() (float64, error) {
+	if t.matches() {
+		return 0, nil
 	}
-	if !w.expected.Valid() || string(w.expected.Key) != key {
-		return w.visit(Difference{Stored: stored})
+	if err := t.findUnequal(); err != nil {
+		return 0, err
 	}
-	d := Difference{Stored: stored, Origin: w.expected.Origin}
-	if !w.expected.Removed {
-		w.summary.Rows++
-		d.Expected = data.UnpackAll(string(w.expected.Row))
-		d.Changed = w.changedColumns(stored, d.Expected)
-	}
-	if d.Expected == nil || d.Changed != nil {
-		if err := w.visit(d); err != nil {
-			return err
-		}
-	}
-	return w.next()
+	return min(t.unequal.estimate(), float64(t.expected.sum.rows+t.stored.sum.rows)), nil
 }
 
-// hasOrderedKey is false for a key of the wrong type, which has no place in the order
-// and matches nothing.
-func (w *walker) hasOrderedKey(stored []data.Value) bool {
-	for i, column := range w.shape.Columns[:w.shape.Keys] {
-		if stored[i].Class != column.Type.Class() {
-			return false
-		}
-		if column.Type == data.TypeText && strings.Contains(stored[i].Text, "\x00") {
-			return false
-		}
+// findUnequal sums each side by bucket, unless that has been done.
+func (t *Table) findUnequal() error {
+	if t.unequal != nil {
+		return nil
 	}
-	return true
+	rows := max(t.expected.sum.rows, t.stored.sum.rows)
+	expected, stored := newBuckets(rows), newBuckets(rows)
+	storedErr, expectedErr := pipeline.Beside(
+		func() error { return stored.addAll(&t.stored.rows, math.MaxInt64) },
+		func() error { return expected.addAll(&t.expected.rows, t.through) })
+	t.unequal = expected.less(stored)
+	return cmp.Or(expectedErr, storedErr)
 }
 
-// missBefore reports as missing the expected rows whose keys come before key.
-func (w *walker) missBefore(key string) error {
-	for w.expected.Valid() && string(w.expected.Key) < key {
-		if !w.expected.Removed {
-			w.summary.Rows++
-			missing := Difference{Expected: data.UnpackAll(string(w.expected.Row)), Origin: w.expected.Origin}
-			if err := w.visit(missing); err != nil {
+// sortExpected returns the expected rows for which keep, unless it is nil, returns true.
+func (t *Table) sortExpected(keep func(key string) bool) (*spill.File, error) {
+	sorted := spill.New(t.shape)
+	return sorted, pipeline.WriteBehind(sorted.Add, func(behind data.Sink) error {
+		return t.expected.rows.Drain(t.shape, keep, func(change data.Change) error {
+			change.Rows.Sort()
+			return behind(change)
+		})
+	})
+}
+
+// Drain gives sink the expected rows in key order, as inserts.
+func (t *Table) Drain(ctx context.Context, sink data.Sink) error {
+	t.stored.rows.Close()
+	sorted, err := t.sortExpected(nil)
+	defer sorted.Close()
+	if err != nil {
+		return err
+	}
+	t.expected.rows.Close()
+	return sorted.Drain(ctx, data.Insert, func(e spill.Entry) bool { return !e.Removed }, sink)
+}
+
+// Walk calls visit with each difference between the stored and the expected rows. Two expected
+// rows with one key are a *data.DuplicateError.
+func (t *Table) Walk(ctx context.Context, visit func(Difference) error) error {
+	if t.matches() {
+		return nil
+	}
+	if err := t.findUnequal(); err != nil {
+		return err
+	}
+	sorted, err := t.sortExpected(t.unequal.has)
+	defer sorted.Close()
+	if err != nil {
+		return err
+	}
+	expected, err := sorted.Read(ctx)
+	if err != nil {
+		return err
+	}
+	w := &walker{shape: t.shape, columns: t.storedColumns, expected: expected, through: t.through, visit: visit}
+	if err := w.skipLater(); err != nil {
+		return err
+	}
+	err = t.stored.rows.Read(func(_ data.Op, rows *data.Batch) error {
+		for i := range rows.Len() {
+			if !t.unequal.has(rows.Key(i)) {
+				continue
+			}
+			if err := w.step(rows.Row(i), rows.Key(i)); err != nil {
 				return err
 			}
 		}
-		if err := w.next(); err != nil {
-			return err
-		}
+		return nil
+	})
+	if err != nil {
+		return err
 	}
-	return nil
-}
-
-func (w *walker) changedColumns(stored, expected []data.Value) []string {
-	var changed []string
-	for i, column := range w.shape.Columns {
-		at := slices.Index(w.columns, column.Name)
-		if at < 0 || stored[at] != expected[i] {
-			changed = append(changed, column.Name)
-		}
-	}
-	return changed
+	return w.missBefore(afterEveryKey)
 }

@@ -2,44 +2,87 @@ package diff
 
 import (
 	"hash/maphash"
+	"math"
 
-	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/data"
+	"github.com/refold/refold/internal/spill"
 )
 
+// The seeds are new in each process, so no rows can be chosen to collide, and no sum can be
+// saved and trusted later.
+var highSeed, lowSeed = maphash.MakeSeed(), maphash.MakeSeed()
+
 // sum stands for a set of packed rows, in whatever order they come. It adds up a 128-bit
-// hash of each. The seeds are new in each process, so no rows can be chosen to collide,
-// and no sum can be saved and trusted later.
+// hash of each.
 type sum struct {
 	rows      int64
 	high, low uint64
 }
 
-var highSeed, lowSeed = maphash.MakeSeed(), maphash.MakeSeed()
-
-func (s *sum) add(row string) {
+// add takes a row. A late one, which is not expected yet, makes the sum differ from any stored
+// table's, so that a walk checks its key.
+func (s *sum) add(row string, late bool) {
+	if late {
+		s.low++
+		return
+	}
 	s.rows++
 	s.high += maphash.String(highSeed, row)
 	s.low += maphash.String(lowSeed, row)
 }
 
-// SumStored reads the real table, which must have the declared shape, so that a walk can
-// tell at once if it holds just the expected rows. It may run while Expect is being called.
-// The table must not change before the walk.
-func (t *Table) SumStored(db backend.Inspector, actual *backend.Table) error {
-	var stored sum
-	var packed []byte
-	for row, err := range db.Scan(actual, t.shape.Names(), t.shape.Keys) {
-		if err != nil {
-			return err
-		}
-		packed = data.PackAll(packed[:0], row)
-		stored.add(string(packed))
+// buckets holds many sums of 64 bits. A row's key chooses the one that takes it.
+type buckets struct{ sums []uint64 }
+
+func newBuckets(rows int64) *buckets {
+	const fewest, most = 1 << 8, 1 << 19
+	n := fewest
+	for n < most && int64(n) < rows/4 {
+		n *= 2
 	}
-	t.storedSum = &stored
-	return nil
+	return &buckets{sums: make([]uint64, n)}
 }
 
-// matches reports whether the stored rows are known to be the expected ones. Stored keys are
-// unique, so the expected ones then are too.
-func (t *Table) matches() bool { return t.storedSum != nil && *t.storedSum == t.expectedSum }
+func (b *buckets) of(key string) *uint64 {
+	return &b.sums[maphash.String(highSeed, key)&uint64(len(b.sums)-1)]
+}
+
+// addAll takes a spool's rows. Those that records after through wrote are late.
+func (b *buckets) addAll(spool *spill.Spool, through int64) error {
+	return spool.Read(func(op data.Op, rows *data.Batch) error {
+		if op == data.Delete {
+			return nil
+		}
+		for i := range rows.Len() {
+			hash := uint64(1)
+			if rows.Origin(i).Seq <= through {
+				hash = maphash.String(lowSeed, rows.Row(i))
+			}
+			*b.of(rows.Key(i)) += hash
+		}
+		return nil
+	})
+}
+
+// less subtracts other's sums, so that only the buckets in which the two differ are not zero.
+func (b *buckets) less(other *buckets) *buckets {
+	for i, sum := range other.sums {
+		b.sums[i] -= sum
+	}
+	return b
+}
+
+// has reports whether a key's bucket is not zero.
+func (b *buckets) has(key string) bool { return *b.of(key) != 0 }
+
+// estimate returns how many keys it would take, on average, to leave so few buckets at zero.
+func (b *buckets) estimate() float64 {
+	zeros := 0
+	for _, sum := range b.sums {
+		if sum == 0 {
+			zeros++
+		}
+	}
+	n := float64(len(b.sums))
+	return n * math.Log(n/float64(zeros))
+}

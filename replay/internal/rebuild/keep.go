@@ -1,7 +1,6 @@
 package rebuild
 
 import (
-	"context"
 	"slices"
 
 	"github.com/refold/refold/internal/backend"
@@ -21,7 +20,7 @@ type keeper struct {
 // tableCopy is a live table's rows, on their way to a kept one.
 type tableCopy struct {
 	catalog.TableCopy
-	rows    *spill.File
+	rows    spill.Spool
 	changes *logReader // for an online rebuild
 }
 
@@ -30,7 +29,7 @@ func newKeeper(s *catalog.Session, rebuilt []*catalog.Projection) (*keeper, erro
 	k := &keeper{plan: plan}
 	for _, keeping := range plan {
 		for _, c := range keeping.Copies {
-			k.copies = append(k.copies, &tableCopy{TableCopy: c, rows: spill.New(c.To), changes: newLogReader(c.To.Named(c.From.Name))})
+			k.copies = append(k.copies, &tableCopy{TableCopy: c, changes: newLogReader(c.To.Named(c.From.Name))})
 		}
 	}
 	return k, err
@@ -38,15 +37,11 @@ func newKeeper(s *catalog.Session, rebuilt []*catalog.Projection) (*keeper, erro
 
 // read sets aside the live table's rows.
 func (c *tableCopy) read(db backend.Inspector) error {
-	var packed []byte
 	for row, err := range db.Scan(c.From, c.To.Names(), c.To.Keys) {
 		if err != nil {
 			return err
 		}
-		packed = data.PackAll(packed[:0], row[:c.To.Keys])
-		keyLen := len(packed)
-		packed = data.PackAll(packed, row[c.To.Keys:])
-		if err := c.rows.AddRow(data.Insert, string(packed), keyLen, data.Origin{}); err != nil {
+		if _, err := c.rows.AddRow(row, c.To.Keys); err != nil {
 			return err
 		}
 	}
@@ -87,9 +82,9 @@ func (k *keeper) addTablesTo(b *build) {
 }
 
 // drain gives sink the rows of every copy.
-func (k *keeper) drain(ctx context.Context, sink data.Sink) error {
+func (k *keeper) drain(sink data.Sink) error {
 	for _, c := range k.copies {
-		if err := c.rows.Drain(ctx, data.Insert, nil, sink); err != nil {
+		if err := c.rows.Drain(c.To, nil, sink); err != nil {
 			return err
 		}
 	}

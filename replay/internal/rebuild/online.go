@@ -11,7 +11,6 @@ import (
 	"github.com/refold/refold/internal/data"
 	"github.com/refold/refold/internal/fold"
 	"github.com/refold/refold/replay/internal/catalog"
-	"github.com/refold/refold/replay/internal/diff"
 )
 
 const (
@@ -121,11 +120,12 @@ func (o *Online) checkPages(ctx context.Context, tables []backend.Replacement) e
 // a staged table instead. The rows that writers have added since the replay count as
 // differences here, which can only make it give up sooner.
 func (o *Online) replaceIfLarge(ctx context.Context, p *patch) error {
-	err := o.runner.DB.Transact(ctx, backend.Snapshot, func(s *catalog.Session) error {
-		_, err := p.walk(s, largestOnlinePatch, func(diff.Difference) error { return nil })
+	err := o.runner.DB.Transact(ctx, backend.Snapshot, func(s *catalog.Session) error { return p.expected.ReadStored(s.Tx) })
+	if err != nil {
 		return err
-	})
-	if !errors.Is(err, errLargePatch) {
+	}
+	large, err := p.isLarge(largestOnlinePatch)
+	if !large || err != nil {
 		return err
 	}
 	defer p.close()
@@ -133,7 +133,7 @@ func (o *Online) replaceIfLarge(ctx context.Context, p *patch) error {
 	if err := o.checkPages(ctx, o.build.unstaged); err != nil {
 		return err
 	}
-	return o.stageAndLoad(ctx, p.expected.Drain)
+	return o.stageAndLoad(ctx, func(sink data.Sink) error { return p.expected.Drain(ctx, sink) })
 }
 
 // copyKept loads the kept tables, whose live ones are followed from then on.
@@ -167,11 +167,11 @@ func (o *Online) track(ctx context.Context, log backend.ChangeLog) error {
 }
 
 // stageAndLoad stages the tables that have been added to the build, and loads what drain gives.
-func (o *Online) stageAndLoad(ctx context.Context, drain func(context.Context, data.Sink) error) error {
+func (o *Online) stageAndLoad(ctx context.Context, drain func(data.Sink) error) error {
 	if err := o.runner.writeThenYield(ctx, backend.Bulk, func(tx backend.Tx) error { return o.build.stage(tx.StageOnline) }); err != nil {
 		return err
 	}
-	return drain(ctx, func(change data.Change) error {
+	return drain(func(change data.Change) error {
 		if err := o.queue.add(change); err != nil {
 			return err
 		}

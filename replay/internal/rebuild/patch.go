@@ -3,12 +3,11 @@ package rebuild
 import (
 	"cmp"
 	"context"
-	"errors"
+	"math"
 
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/data"
 	"github.com/refold/refold/internal/spill"
-	"github.com/refold/refold/replay/internal/catalog"
 	"github.com/refold/refold/replay/internal/diff"
 )
 
@@ -29,10 +28,8 @@ var correctionOrder = [...]data.Op{data.Delete, data.Upsert, data.Insert}
 // A patch of this many rows is quick, however small its table is.
 const smallPatch = 2000
 
-var errLargePatch = errors.New("too many rows differ for a patch")
-
 func newPatch(shape *data.Shape, existing *backend.Table, result *TableResult) *patch {
-	p := &patch{shape: shape, existing: existing, expected: diff.NewTable(shape), result: result}
+	p := &patch{shape: shape, existing: existing, expected: diff.NewTable(shape, existing, math.MaxInt64), result: result}
 	for op := range p.corrections {
 		p.corrections[op] = spill.New(shape)
 	}
@@ -46,24 +43,20 @@ func (p *patch) close() {
 	}
 }
 
-// walk diffs the table as a session sees it, and returns how many rows are expected. It
-// stops with errLargePatch once it has found more differences than limit.
-func (p *patch) walk(s *catalog.Session, limit int64, visit func(diff.Difference) error) (int64, error) {
-	var found int64
-	summary, err := p.expected.Walk(s.Ctx, s.Tx, p.existing, func(d diff.Difference) error {
-		found++
-		if found > limit {
-			return errLargePatch
-		}
-		return visit(d)
-	})
-	return summary.Rows, cmp.Or(err, summary.Damage)
+// isLarge reports whether more rows differ than about limit.
+func (p *patch) isLarge(limit int64) (bool, error) {
+	differing, err := p.expected.Estimate()
+	return differing > float64(limit), cmp.Or(p.expected.Damage(), err)
 }
 
 // findCorrections notes what must be done about each difference. It passes over any that
 // taken, unless it is nil, takes off its hands.
-func (p *patch) findCorrections(s *catalog.Session, limit int64, taken func(key string, d diff.Difference) bool) error {
-	rows, err := p.walk(s, limit, func(d diff.Difference) error {
+func (p *patch) findCorrections(ctx context.Context, taken func(key string, d diff.Difference) bool) error {
+	if damage := p.expected.Damage(); damage != nil {
+		return damage
+	}
+	p.result.Rows += p.expected.Rows()
+	return p.expected.Walk(ctx, func(d diff.Difference) error {
 		op, row := data.Upsert, d.Expected
 		if d.Stored == nil {
 			op = data.Insert
@@ -77,11 +70,6 @@ func (p *patch) findCorrections(s *catalog.Session, limit int64, taken func(key 
 		}
 		return p.corrections[op].AddRow(op, packed, len(key), d.Origin)
 	})
-	if err != nil {
-		return err
-	}
-	p.result.Rows += rows
-	return nil
 }
 
 // apply writes the corrections, and gives the table just the declared indexes.

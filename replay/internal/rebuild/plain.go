@@ -1,17 +1,14 @@
 package rebuild
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
-	"math"
 	"slices"
-	"sync/atomic"
 
 	"github.com/refold/refold/internal/data"
 	"github.com/refold/refold/internal/pipeline"
 	"github.com/refold/refold/internal/spill"
 	"github.com/refold/refold/replay/internal/catalog"
+	"github.com/refold/refold/replay/internal/diff"
 )
 
 // Plain rebuilds projections within one write transaction.
@@ -35,10 +32,10 @@ func Plain(s *catalog.Session, job Job) (Result, error) {
 	if err := b.stage(s.Tx.Stage); err != nil {
 		return Result{}, err
 	}
-	if err := b.keeper.drain(s.Ctx, b.loader(s.Tx)); err != nil {
+	if err := b.keeper.drain(b.loader(s.Tx)); err != nil {
 		return Result{}, err
 	}
-	if err := b.replayAndSum(s); err != nil {
+	if err := b.replayAndRead(s); err != nil {
 		return Result{}, err
 	}
 	for _, p := range slices.Clone(b.patches) {
@@ -53,17 +50,11 @@ func Plain(s *catalog.Session, job Job) (Result, error) {
 	return b.result, err
 }
 
-// replayAndSum reads the tables that will be patched while the replay runs. Most prove
-// equal, and then need no diff.
-func (b *build) replayAndSum(s *catalog.Session) error {
-	var replayFailed atomic.Bool
-	sumStored := func() error {
-		for _, p := range b.patches {
-			if err := p.expected.SumStored(s.Tx, p.existing); err != nil || replayFailed.Load() {
-				return err
-			}
-		}
-		return nil
+// replayAndRead reads the tables that will be patched while the replay runs.
+func (b *build) replayAndRead(s *catalog.Session) error {
+	var tables []*diff.Table
+	for _, p := range b.patches {
+		tables = append(tables, p.expected)
 	}
 	// Another connection sees the same history, because this one holds the write lock.
 	return s.WithReadConn(s.Ctx, func(reader *catalog.Session) error {
@@ -71,25 +62,19 @@ func (b *build) replayAndSum(s *catalog.Session) error {
 			const format = "the rebuild's reader is at record %d, and its writer at %d; nothing was changed, so run it again"
 			return fmt.Errorf(format, reader.Head, s.Head)
 		}
-		sumErr, replayErr := pipeline.Beside(sumStored, func() error {
-			err := b.replayAll(reader, b.loader(s.Tx))
-			replayFailed.Store(err != nil)
-			return err
-		})
-		return cmp.Or(replayErr, sumErr)
+		return diff.ReadStoredBeside(s.Tx, tables, func() error { return b.replayAll(reader, b.loader(s.Tx)) })
 	})
 }
 
 // correctOrReplace finds a patch's corrections, or loads its table afresh if that is quicker.
 func (b *build) correctOrReplace(s *catalog.Session, p *patch) error {
-	limit := int64(math.MaxInt64)
-	if b.job.Method == PatchIfQuick {
-		// A correction costs several times as much as a row that is loaded in order.
-		limit = max(smallPatch, p.expected.Rows()/8)
-	}
-	err := p.findCorrections(s, limit, nil)
-	if !errors.Is(err, errLargePatch) {
+	// A correction costs several times as much as a row that is loaded in order.
+	large, err := p.isLarge(max(smallPatch, p.expected.Rows()/8))
+	if err != nil {
 		return err
+	}
+	if !large || b.job.Method != PatchIfQuick {
+		return p.findCorrections(s.Ctx, nil)
 	}
 	defer p.close()
 	b.replaceInstead(p)

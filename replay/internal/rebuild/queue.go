@@ -27,6 +27,7 @@ func (q *queue) empty() bool { return len(q.changes) == 0 }
 
 // add is a data.Sink.
 func (q *queue) add(change data.Change) error {
+	change.Rows.Sort()
 	q.changes = append(q.changes, change)
 	q.bytes += change.Rows.Size()
 	return nil

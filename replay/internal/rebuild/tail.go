@@ -2,7 +2,6 @@ package rebuild
 
 import (
 	"context"
-	"math"
 	"slices"
 	"strings"
 
@@ -84,7 +83,10 @@ func (t *tail) diff(s *catalog.Session) error {
 	if err := t.changes.skipNew(s.Tx); err != nil {
 		return err
 	}
-	return t.patch.findCorrections(s, math.MaxInt64, func(key string, d diff.Difference) bool {
+	if err := t.patch.expected.ReadStored(s.Tx); err != nil {
+		return err
+	}
+	return t.patch.findCorrections(s.Ctx, func(key string, d diff.Difference) bool {
 		k := t.keys[key]
 		if k != nil {
 			k.base = string(data.PackAll(nil, d.Expected))
