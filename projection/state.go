@@ -96,11 +96,12 @@ func List[P, K, R any](state *State[K, R]) func(prefix P) []R {
 	if err != nil {
 		p.mistake = fmt.Errorf("listing %s: %w", state.typed.Table.Shape.Name, err)
 	}
+	columns := table.Leading(n)
 	return func(prefix P) []R {
 		p.mustBeHandling()
 		packed, err := pack(nil, &prefix)
 		p.must(err)
-		listed, err := state.overlay.List(string(packed), n)
+		listed, err := state.overlay.List(columns, string(packed))
 		p.mustRead(err)
 		rows := make([]R, len(listed))
 		for i, row := range listed {

@@ -51,7 +51,7 @@ func getPacked(from table.Reader, t *table.Table, key []byte) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	for row, err := range t.Stored(db, string(key)) {
+	for row, err := range table.Stored(db, t.SelectByKey(), string(key)) {
 		return row, err
 	}
 	return "", nil
@@ -88,7 +88,7 @@ func selectRows(from table.Reader, t *table.Table, q Query) (data.Rows, error) {
 	}
 	lister, buffered := from.Buffer(t).(table.Lister)
 	if prefix, isPrefix := keyPrefix(t.Shape, filters, q); buffered && isPrefix {
-		rows, err := lister.List(prefix, len(filters))
+		rows, err := lister.List(table.Leading(len(filters)), prefix)
 		return unpacked(rows), err
 	}
 

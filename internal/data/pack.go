@@ -91,6 +91,18 @@ func Leading(row string, n int) string {
 	return row[:len(row)-len(rest)]
 }
 
+// Pick returns some columns of a packed row, given by their places. An empty row gives "".
+func Pick(row string, columns []int) string {
+	if row == "" {
+		return ""
+	}
+	picked := ""
+	for _, column := range columns {
+		picked += Leading(row[len(Leading(row, column)):], 1)
+	}
+	return picked
+}
+
 func bigEndian(s string) uint64 {
 	_ = s[7]
 	return uint64(s[0])<<56 | uint64(s[1])<<48 | uint64(s[2])<<40 | uint64(s[3])<<32 |

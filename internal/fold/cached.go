@@ -7,15 +7,19 @@ import "github.com/refold/refold/internal/data"
 type cached struct {
 	buffer  buffer
 	ground  Ground
-	entries entries
+	entries map[string]*entry
+	groups  groups
 	// These measure what has come since the last drain, and what stayed then.
 	newRows, newBytes, keptBytes int
-	largestGroup                 int             // in bytes
-	listed                       map[string]bool // the prefixes whose stored rows are all among the entries
+	largestGroup                 int              // in bytes
+	listed                       map[listing]bool // the groups whose stored rows are all among the entries
 }
 
+// listing names a group of rows: the statement that reads it, and its packed values.
+type listing struct{ sql, values string }
+
 func (c *cached) Get(key []byte) (string, error) {
-	if e := c.entries.byKey[string(key)]; e != nil {
+	if e := c.entries[string(key)]; e != nil {
 		return e.row, nil
 	}
 	row, err := storedRow(c.ground, c.buffer.table, string(key))
@@ -34,48 +38,66 @@ func (c *cached) Put(row []byte, keyLen int) {
 func (c *cached) Delete(key []byte) { c.set(string(key), "") }
 
 func (c *cached) set(key, row string) {
-	e := c.entries.byKey[key]
+	e := c.entries[key]
 	if e == nil {
 		e = &entry{stored: unknown}
 		c.add(key, e)
 	}
 	c.grow(len(row) - len(e.row))
-	c.entries.setRow(key, e, row)
+	c.groups.update(key, e.row, row)
+	e.row = row
 	e.origin = c.buffer.record.Origin()
 }
 
-func (c *cached) List(prefix string, n int) ([]string, error) {
-	if !c.listed[prefix] {
-		if err := c.load(prefix); err != nil {
+func (c *cached) List(columns []int, values string) ([]string, error) {
+	group := listing{sql: c.buffer.table.SelectBy(columns, values), values: values}
+	if !c.listed[group] {
+		if err := c.load(group); err != nil {
 			return nil, err
 		}
 	}
-	return c.entries.list(prefix, n), nil
+	listed := c.groups.keys(columns, values, c.allRows)
+	for i, key := range listed {
+		listed[i] = c.entries[key].row
+	}
+	return listed, nil
 }
 
-// load reads the stored rows under a prefix. An entry that exists is newer, and stays.
-func (c *cached) load(prefix string) error {
+func (c *cached) allRows(yield func(key, row string) bool) {
+	for key, e := range c.entries {
+		if !yield(key, e.row) {
+			return
+		}
+	}
+}
+
+// load reads the stored rows of a group. An entry that exists is newer, and stays.
+func (c *cached) load(group listing) error {
 	before := c.newBytes
-	for row, err := range c.ground.stored(c.buffer.table, prefix) {
+	for row, err := range c.ground.stored(group.sql, group.values) {
 		if err != nil {
 			return err
 		}
 		key := data.Leading(row, c.buffer.table.Shape.Keys)
-		if c.entries.byKey[key] == nil {
+		if c.entries[key] == nil {
 			c.add(key, &entry{row: row, stored: row})
 		}
 	}
 	if c.listed == nil {
-		c.listed = map[string]bool{}
+		c.listed = map[listing]bool{}
 	}
-	c.listed[prefix] = true
+	c.listed[group] = true
 	c.largestGroup = max(c.largestGroup, c.newBytes-before)
 	return nil
 }
 
 func (c *cached) add(key string, e *entry) {
 	const bytesPerEntry = 128
-	c.entries.add(key, e)
+	if c.entries == nil {
+		c.entries = map[string]*entry{}
+	}
+	c.entries[key] = e
+	c.groups.update(key, "", e.row)
 	c.newRows++
 	c.grow(bytesPerEntry + len(e.row))
 }
@@ -103,20 +125,12 @@ func (c *cached) drainIfFull(sink data.Sink) error {
 	c.keptBytes = kept
 	c.newRows = 0
 	c.newBytes = 0
-	return c.send(sink)
+	return sendEntries(&c.buffer, c.entries, sink)
 }
 
 // drain also empties the cache, since the next statement may change the stored rows.
 func (c *cached) drain(sink data.Sink) error {
-	err := c.send(sink)
+	err := sendEntries(&c.buffer, c.entries, sink)
 	*c = cached{buffer: c.buffer, ground: c.ground}
 	return err
-}
-
-func (c *cached) send(sink data.Sink) error {
-	var pending changes
-	for key := range c.entries.byKey {
-		pending.take(&c.entries, key)
-	}
-	return pending.send(&c.buffer, sink)
 }

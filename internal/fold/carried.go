@@ -1,9 +1,6 @@
 package fold
 
 import (
-	"maps"
-	"slices"
-
 	"github.com/refold/refold/internal/data"
 )
 
@@ -12,51 +9,28 @@ import (
 type carried struct {
 	buffer         buffer
 	reportRemovals bool
-	entries        entries
+	rows           rowSet
+	groups         groups
 	removals       data.Batch // keys that were deleted before the sink had them
-	// An online rebuild drains more than once. After the first time, these are the keys
-	// written since, so that a drain costs nothing for the rest.
-	drained bool
-	written []string
+	// An online rebuild drains more than once. After the first time, this has the keys that
+	// have been written since, so that a drain costs nothing for the rest.
+	written map[string]*entry
 }
 
-func (c *carried) Get(key []byte) (string, error) {
-	if e := c.entries.byKey[string(key)]; e != nil {
-		return e.row, nil
-	}
-	return "", nil
-}
+func (c *carried) Get(key []byte) (string, error) { return c.rows.get(key), nil }
 
 func (c *carried) Put(row []byte, keyLen int) {
-	kept := string(row)
-	e := c.entries.byKey[kept[:keyLen]]
-	if e == nil {
-		e = &entry{}
-		c.entries.add(kept[:keyLen], e)
-	}
-	c.set(kept[:keyLen], e, kept)
-}
-
-func (c *carried) set(key string, e *entry, row string) {
-	c.entries.setRow(key, e, row)
-	e.origin = c.buffer.record.Origin()
-	if c.drained {
-		c.written = append(c.written, key)
-	}
+	before := c.rows.put(version{row: row, keyLen: keyLen, origin: c.buffer.record.Origin()})
+	c.note(row[:keyLen], before, row)
 }
 
 func (c *carried) Delete(key []byte) {
-	e := c.entries.byKey[string(key)]
-	if e == nil {
+	before := c.rows.remove(key)
+	if before == "" {
 		return
 	}
-	kept := string(key)
-	c.set(kept, e, "")
-	if e.stored != "" {
-		return // The sink has the row, so the entry stays until its removal has been drained.
-	}
-	delete(c.entries.byKey, kept)
-	if c.reportRemovals {
+	c.note(key, before, nil)
+	if c.reportRemovals && c.written == nil {
 		c.removals.Add(key, len(key), c.buffer.record.Origin())
 		if c.buffer.isFull(&c.removals) {
 			*c.buffer.wantsDrain = true
@@ -64,7 +38,30 @@ func (c *carried) Delete(key []byte) {
 	}
 }
 
-func (c *carried) List(prefix string, n int) ([]string, error) { return c.entries.list(prefix, n), nil }
+// note tells the groups and the next drain, if there are any, that a key's row has changed.
+func (c *carried) note(packedKey []byte, before string, after []byte) {
+	if c.groups.groupings == nil && c.written == nil {
+		return
+	}
+	key, row := string(packedKey), string(after)
+	c.groups.update(key, before, row)
+	if c.written == nil {
+		return
+	}
+	if c.written[key] == nil {
+		c.written[key] = &entry{stored: before}
+	}
+	c.written[key].row = row
+	c.written[key].origin = c.buffer.record.Origin()
+}
+
+func (c *carried) List(columns []int, values string) ([]string, error) {
+	listed := c.groups.keys(columns, values, c.rows.all)
+	for i, key := range listed {
+		listed[i] = c.rows.get([]byte(key))
+	}
+	return listed, nil
+}
 
 func (c *carried) drainIfFull(sink data.Sink) error {
 	if !c.buffer.isFull(&c.removals) {
@@ -74,18 +71,28 @@ func (c *carried) drainIfFull(sink data.Sink) error {
 }
 
 func (c *carried) drain(sink data.Sink) error {
+	if c.written != nil {
+		defer clear(c.written)
+		return sendEntries(&c.buffer, c.written, sink)
+	}
+	c.written = map[string]*entry{}
 	if err := c.buffer.send(sink, data.Delete, &c.removals); err != nil {
 		return err
 	}
-	var pending changes
-	keys := maps.Keys(c.entries.byKey)
-	if c.drained {
-		keys = slices.Values(c.written)
+	return c.sendAll(sink)
+}
+
+// sendAll gives the sink every row, a buffer at a time.
+func (c *carried) sendAll(sink data.Sink) error {
+	var rows data.Batch
+	for v := range c.rows.versions {
+		rows.Add(v.row, v.keyLen, v.origin)
+		if !c.buffer.isFull(&rows) {
+			continue
+		}
+		if err := sink(data.Change{Table: c.buffer.table.Shape, Op: data.Insert, Rows: rows.TakeAndRefill(), Overlaps: true}); err != nil {
+			return err
+		}
 	}
-	for key := range keys {
-		pending.take(&c.entries, key)
-	}
-	c.drained = true
-	c.written = nil
-	return pending.send(&c.buffer, sink)
+	return c.buffer.send(sink, data.Insert, &rows)
 }

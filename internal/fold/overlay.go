@@ -29,8 +29,8 @@ type State interface {
 // Ground is what a pass's overlays lie over: [Live] tables, or [Nothing].
 type Ground interface {
 	newState(buffer) State
-	// stored returns the rows under an overlay whose keys start with a prefix.
-	stored(t *table.Table, prefix string) iter.Seq2[string, error]
+	// stored returns the rows under an overlay that one of a table's statements finds.
+	stored(sql, values string) iter.Seq2[string, error]
 	// startedEmpty reports whether the tables hold only what this pass has drained.
 	startedEmpty() bool
 	// allowsReadAhead reports whether handlers leave the connection to the cursor.
@@ -49,7 +49,7 @@ func (n Nothing) newState(b buffer) State {
 	return &carried{buffer: b, reportRemovals: n.ReportRemovals}
 }
 
-func (Nothing) stored(*table.Table, string) iter.Seq2[string, error] {
+func (Nothing) stored(string, string) iter.Seq2[string, error] {
 	return func(func(string, error) bool) {}
 }
 
@@ -62,16 +62,16 @@ type Live struct{ Tables Tables }
 
 // Tables reads the stored rows, in the transaction that a pass is working in.
 type Tables interface {
-	// Stored returns the packed rows whose keys start with a packed prefix, in any order.
-	Stored(t *table.Table, prefix string) iter.Seq2[string, error]
+	// Stored is table.Stored in that transaction.
+	Stored(sql, values string) iter.Seq2[string, error]
 	// StartedEmpty reports whether every table was empty when the transaction began.
 	StartedEmpty() bool
 }
 
 func (l Live) newState(b buffer) State { return &cached{buffer: b, ground: l} }
 
-func (l Live) stored(t *table.Table, prefix string) iter.Seq2[string, error] {
-	return l.Tables.Stored(t, prefix)
+func (l Live) stored(sql, values string) iter.Seq2[string, error] {
+	return l.Tables.Stored(sql, values)
 }
 
 func (l Live) startedEmpty() bool  { return l.Tables.StartedEmpty() }
@@ -79,7 +79,7 @@ func (Live) allowsReadAhead() bool { return false }
 
 // storedRow returns the row under an overlay that has a key, or "".
 func storedRow(ground Ground, t *table.Table, key string) (string, error) {
-	for row, err := range ground.stored(t, key) {
+	for row, err := range ground.stored(t.SelectByKey(), key) {
 		return row, err
 	}
 	return "", nil

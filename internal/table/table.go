@@ -98,12 +98,29 @@ func (t *Table) Select(conditions []string) string {
 	return "SELECT " + backend.List("t.", t.Shape.Names()) + " FROM " + backend.Quote(t.Shape.Name) + " t" + backend.Where(conditions)
 }
 
-// Stored reads the packed rows whose keys start with a packed prefix, in any order.
-func (t *Table) Stored(q backend.Querier, prefix string) iter.Seq2[string, error] {
+// SelectByKey returns the statement by which Stored finds the row with a key.
+func (t *Table) SelectByKey() string { return t.selectByPrefix[t.Shape.Keys-1] }
+
+// SelectBy returns the statement by which Stored finds the rows that have some packed values in the
+// columns at these places.
+func (t *Table) SelectBy(columns []int, _ string) string {
+	return t.selectByPrefix[len(columns)-1]
+}
+
+// Leading returns the places of the first n columns.
+func Leading(n int) []int {
+	places := make([]int, n)
+	for i := range places {
+		places[i] = i
+	}
+	return places
+}
+
+// Stored runs one of a table's statements with some packed values, and gives its rows packed.
+func Stored(q backend.Querier, sql, values string) iter.Seq2[string, error] {
 	return func(yield func(string, error) bool) {
-		values := data.UnpackAll(prefix)
 		scratch := make([]byte, 0, 128)
-		for row, err := range q.Query(t.selectByPrefix[len(values)-1], values...) {
+		for row, err := range q.Query(sql, data.UnpackAll(values)...) {
 			if !yield(string(data.PackAll(scratch, row)), err) {
 				return
 			}
@@ -132,6 +149,6 @@ type Buffer interface {
 // Lister is a Buffer that can also list rows.
 type Lister interface {
 	Buffer
-	// List returns in key order the rows whose first n columns are prefix.
-	List(prefix string, n int) ([]string, error)
+	// List returns in key order the rows that have some packed values in the columns at these places.
+	List(columns []int, values string) ([]string, error)
 }

@@ -33,7 +33,7 @@ var mayImport = map[string]string{
 	"capability": "data timetext table history link typedtable",
 	"projection": "data table history fold link typedtable capability",
 
-	"replay/internal/catalog": "data advice backend wake history fold",
+	"replay/internal/catalog": "data advice backend wake table history fold",
 	"replay/internal/diff":    "data backend spill pipeline",
 	"replay/internal/rebuild": "data backend spill pipeline history fold catalog diff",
 	"replay":                  "data advice backend wake pipeline sqlite table history fold link capability projection catalog diff rebuild",
