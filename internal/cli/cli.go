@@ -11,6 +11,7 @@ import (
 	"os/signal"
 	"runtime"
 	"runtime/debug"
+	"runtime/metrics"
 	"slices"
 	"strings"
 	"syscall"
@@ -102,13 +103,23 @@ func explainFlag(_ *cobra.Command, err error) error {
 	return err
 }
 
-// tuneCollector spares a short run any garbage collection, by starting it at a heap
-// of 16 MiB rather than 4, and then keeps a long run's heap tight.
+// tuneCollector spares a short run any garbage collection, by starting it at a heap of 16 MiB
+// rather than 4. After that it collects seldom while the heap is small, and keeps a large one tight.
 func tuneCollector() {
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(400)
-		runtime.AddCleanup(new([64]byte), func(percent int) { debug.SetGCPercent(percent) }, 75)
+		setCollector(400)
 	}
+}
+
+// setCollector sets how far the heap may grow, and sets that again after the next collection.
+func setCollector(percent int) {
+	const headroom = 64 << 20
+	debug.SetGCPercent(percent)
+	runtime.AddCleanup(new([64]byte), func(struct{}) {
+		live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+		metrics.Read(live)
+		setCollector(int(min(max(100*headroom/(live[0].Value.Uint64()+1), 75), 400)))
+	}, struct{}{})
 }
 
 // OneDatabase is the cobra.PositionalArgs of a command whose operand is a database.
