@@ -55,6 +55,10 @@ func main() {
 	if small, large := perRecord[100_000], perRecord[1_000_000]; small > 0 && large > 0 {
 		fmt.Printf("\ntime per record, 1,000,000 against 100,000: %.2f×\n", large/small)
 	}
+	if wanted("upgrade") {
+		measurePostgresUpgrade(min(200_000, slices.Max(*sizes)))
+		measureEmbedder()
+	}
 	if wanted("append") {
 		measureAppends()
 	}
@@ -70,7 +74,7 @@ func main() {
 }
 
 // children are what the benchmark runs as processes of its own.
-var children = map[string]func(args []string){"peak": peak, "carts-loop": cartsLoop}
+var children = map[string]func(args []string){"peak": peak, "carts-loop": cartsLoop, "upgrade": upgradeAsLaterBuild}
 
 func wanted(part string) bool { return slices.Contains(*parts, part) }
 

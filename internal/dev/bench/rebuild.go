@@ -2,6 +2,7 @@ package main
 
 import (
 	"database/sql"
+	"errors"
 	"fmt"
 	"os"
 	"sync/atomic"
@@ -95,25 +96,36 @@ func measureCommands(path, file string) {
 	fmt.Printf("  inbox --limit 20: %.1f ms here, %.1f ms at 1,000 records: %.2f×\n", t["large"]*1e3, t["small"]*1e3, t["large"]/t["small"])
 }
 
-// measureOnline appends every 5 ms while another process rebuilds online.
 func measureOnline(path string) {
 	b := open(path, false)
 	defer b.Close()
+	reportLongestAppend("an online rebuild", b, process("rebuild-projections", path, "--online"), process("replay-and-compare", path))
+}
+
+// reportLongestAppend appends every 5 ms while another process works, and runs afterwards after each time.
+func reportLongestAppend(what string, b *bus.Bus, work, afterwards func() float64) {
+	send := func() {
+		_, err := b.Send(ctx, bus.Message{From: "ann", To: "#channel-01", Text: body})
+		if _, superseded := errors.AsType[*replay.StaleError](err); !superseded {
+			check(err)
+		}
+	}
 	var shares, waits, totals []float64
 	for range *runs {
 		var done atomic.Bool
 		var total, longest float64
 		go func() {
-			total = process("rebuild-projections", path, "--online")()
+			total = work()
 			done.Store(true)
 		}()
 		for ; !done.Load(); time.Sleep(5 * time.Millisecond) {
-			longest = max(longest, timed(func() { must(b.Send(ctx, bus.Message{From: "ann", To: "#channel-01", Text: body})) }))
+			longest = max(longest, timed(send))
 		}
 		shares, waits, totals = append(shares, longest/total), append(waits, longest), append(totals, total)
+		afterwards()
 	}
-	process("replay-and-compare", path)()
-	fmt.Printf("  online rebuild %.2f s; the longest append took %.3f s: %.1f%%\n", quantile(totals, 0.5), quantile(waits, 0.5), 100*quantile(shares, 0.5))
+	const format = "  %s %.2f s; the longest append took %.3f s: %.1f%%\n"
+	fmt.Printf(format, what, quantile(totals, 0.5), quantile(waits, 0.5), 100*quantile(shares, 0.5))
 }
 
 // inSchema returns the URL of a new, empty schema.

@@ -1,10 +1,18 @@
 package main
 
 import (
+	"crypto/rand"
 	"database/sql"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strconv"
+
+	"github.com/refold/refold/bus"
+	"github.com/refold/refold/internal/link"
+	"github.com/refold/refold/projection"
+	"github.com/refold/refold/replay"
 )
 
 // The benchmark has only one build of the bus. So it stands in for a changed stamp by
@@ -18,44 +26,128 @@ UPDATE awaiting_answer SET seq = -seq; UPDATE held_resources SET claim_seq = -cl
 UPDATE channel_members SET seq = -seq; UPDATE channel_activity SET last_seq = -last_seq; UPDATE read_cursors SET through = -through`
 )
 
-// measureUpgrades times whole processes. The baseline is the first release, if scripts/bench
-// has built it, and otherwise this build.
-func measureUpgrades(size int) {
-	path, file := fresh("upgrade.db"), generate(size)
-	check(command("agent-bus", "--db", path, "import", file).Run())
+// hasRelease reports whether scripts/bench has built the first release.
+func hasRelease() bool {
+	_, err := os.Stat(filepath.Join(*dir, "release"))
+	return err == nil
+}
+
+// baseline returns the path of one of the first release's commands, or else of this build's.
+func baseline(command string) string {
+	if hasRelease() {
+		return filepath.Join("release", command)
+	}
+	return command
+}
+
+// upgradeStore is a store that holds a generated history.
+type upgradeStore struct {
+	target  string
+	connect func() *sql.DB
+	settle  string // is run after the rows have been changed
+}
+
+func (s upgradeStore) importHistory(size int) {
+	file := generate(size)
+	check(command("agent-bus", "--db", s.target, "import", file).Run())
 	check(os.Remove(file))
-	connect := func() *sql.DB { return plain(path, "OFF") }
-	run := func(statements string) {
-		db := connect()
-		defer db.Close()
-		must(db.ExecContext(ctx, statements))
+}
+
+// after returns a contender's run, which first makes some changes, and then times a command.
+func (s upgradeStore) after(changes, name string, flags ...string) func() float64 {
+	return func() float64 {
+		db := s.connect()
+		must(db.ExecContext(ctx, changes))
+		must(db.ExecContext(ctx, s.settle))
+		check(db.Close())
+		return process(name, append(flags, s.target)...)()
 	}
-	upgradeAfter := func(change string) func() float64 {
-		return func() float64 {
-			run(makeStale + "; " + change)
-			return process("rebuild-projections", path, "--if-stale")()
-		}
-	}
-	baseline, folder := "this build", ""
-	if _, err := os.Stat(filepath.Join(*dir, "release")); err == nil {
-		baseline, folder = "the first release", "release"
-	}
+}
+
+func (s upgradeStore) upgradeAfter(change string) func() float64 {
+	return s.after(makeStale+"; "+change, "rebuild-projections", "--if-stale")
+}
+
+// measureUpgrades times whole processes.
+func measureUpgrades(size int) {
+	path := fresh("upgrade.db")
+	store := upgradeStore{target: path, connect: func() *sql.DB { return plain(path, "OFF") }, settle: "SELECT 1"}
+	store.importHistory(size)
 	contenders := []contender{
-		{"baseline rebuild", process(filepath.Join(folder, "rebuild-projections"), path)},
-		{"an upgrade of no row", upgradeAfter("")},
-		{"an upgrade of 1% of a table", upgradeAfter(changeOnePercent)},
-		{"an upgrade of every row", upgradeAfter(changeEveryTable)},
+		{"baseline rebuild", process(baseline("rebuild-projections"), path)},
+		{"an upgrade of no row", store.upgradeAfter("")},
+		{"an upgrade of 1% of a table", store.upgradeAfter(changeOnePercent)},
+		{"an upgrade of every row", store.upgradeAfter(changeEveryTable)},
 		{"a rebuild", process("rebuild-projections", path)},
-		{"baseline comparison", process(filepath.Join(folder, "replay-and-compare"), path)},
+		{"baseline comparison", process(baseline("replay-and-compare"), path)},
 		{"a comparison", process("replay-and-compare", path)},
 	}
-	t := alternate(*runs, identical(connect, tableNames()...), contenders...)
-	fmt.Printf("\n%d records, against %s\n", size, baseline)
+	t := alternate(*runs, identical(store.connect, tableNames()...), contenders...)
+	fmt.Printf("\n%d records, against %s\n", size, baseline("rebuild-projections"))
 	for _, c := range contenders[1:5] {
 		fmt.Printf("  %-28s %7.3f s  %.2f× its rebuild\n", c.name, t[c.name], t[c.name]/t["baseline rebuild"])
 	}
 	fmt.Printf("  %-28s %7.3f s  %.2f× its comparison\n", "a comparison", t["a comparison"], t["a comparison"]/t["baseline comparison"])
-	fmt.Printf("  an upgrade of no row writes %d KiB to the database\n", walBytes(connect(), path, upgradeAfter(""))>>10)
+	fmt.Printf("  an upgrade of no row writes %d KiB to the database\n", walBytes(store.connect(), path, store.upgradeAfter(""))>>10)
+	if size == slices.Max(*sizes) {
+		measureOnlineUpgrade(path)
+	}
+}
+
+func measurePostgresUpgrade(size int) {
+	url := os.Getenv("REFOLD_POSTGRES_URL")
+	if url == "" {
+		return
+	}
+	target := inSchema(url, "refold_bench")
+	store := upgradeStore{target: target, connect: func() *sql.DB { return must(sql.Open("pgx", target)) }, settle: "VACUUM ANALYZE"}
+	store.importHistory(size)
+	t := alternate(*runs, identical(store.connect, tableNames()...),
+		contender{"baseline", store.after("SELECT 1", baseline("rebuild-projections"))}, contender{"upgrade", store.upgradeAfter("")})
+	fmt.Printf("\nPostgreSQL, %d records\n  an upgrade of no row %.3f s  %.2f× the rebuild by %s\n",
+		size, t["upgrade"], t["upgrade"]/t["baseline"], baseline("rebuild-projections"))
+}
+
+// measureOnlineUpgrade has this process append, while a later build upgrades beside it.
+func measureOnlineUpgrade(path string) {
+	for _, sideBySide := range []bool{false, true} {
+		b := must(bus.Open(ctx, path, replay.Options{SideBySide: sideBySide}))
+		takeBack := process("rebuild-projections", path)
+		upgrade := func() float64 {
+			return process("bench", "upgrade", path, strconv.FormatBool(sideBySide), rand.Text())()
+		}
+		reportLongestAppend(fmt.Sprintf("an online upgrade (side by side: %t)", sideBySide), b, upgrade, takeBack)
+		check(b.Close())
+	}
+}
+
+// upgradeAsLaterBuild upgrades a bus online, as a build whose only change is to its stamps.
+func upgradeAsLaterBuild(args []string) {
+	path, sideBySide, code := args[0], args[1] == "true", args[2]
+	schema := bus.Schema()
+	for i, p := range schema.Projections {
+		later := new(*link.Open(p))
+		later.Code = code
+		schema.Projections[i] = new(projection.Projection)
+		link.Put(schema.Projections[i], later)
+	}
+	check(must(replay.Open(ctx, path, schema, replay.Options{OnStale: replay.RebuildStaleOnline, SideBySide: sideBySide})).Close())
+}
+
+// measureEmbedder runs a program that was built on this engine, and on the baseline's.
+func measureEmbedder() {
+	sends := func(name, program string) contender {
+		return contender{name, func() float64 {
+			return must(strconv.ParseFloat(string(must(command(program, "send", fresh("live.db")).Output())), 64))
+		}}
+	}
+	t := alternate(3**runs, nil, sends("baseline", baseline("embedder")), sends("this", "embedder"))
+	fmt.Printf("\nagainst %s\n  a live append takes %.2f× its time\n", baseline("embedder"), t["this"]/t["baseline"])
+	rows := strconv.Itoa(2 * slices.Max(*sizes))
+	var before, now int
+	watched(&before, baseline("embedder"), "keep", fresh("keep.db"), rows)()
+	watched(&now, "embedder", "keep", fresh("keep.db"), rows)()
+	fmt.Printf("  with %s Keep rows the peak is %d MiB, and its peak %d MiB\n", rows, now, before)
 }
 
 // walBytes returns what work writes to a SQLite file. An open snapshot keeps it all in the WAL.
