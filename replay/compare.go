@@ -163,8 +163,14 @@ func (c *comparer) findDamage(session *catalog.Session) (damage, error) {
 }
 
 func (c *comparer) replayAndDiff(session *catalog.Session) error {
-	tables := slices.Collect(maps.Values(c.expected))
-	if err := diff.ReadStoredBeside(session.Tx, tables, func() error { return c.replay(session) }); err != nil {
+	var tables []*diff.Table
+	for _, t := range c.tables {
+		tables = append(tables, c.expected[t.Shape])
+	}
+	err := session.WithTwinConn(func(twin *catalog.Session) error {
+		return diff.ReadStoredBeside(twin.Tx, tables, func() error { return c.replay(session) })
+	})
+	if err != nil {
 		return err
 	}
 	for _, t := range c.tables {

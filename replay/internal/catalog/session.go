@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"context"
+	"maps"
 
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/history"
@@ -65,6 +66,18 @@ func (s *Session) WithReadConn(ctx context.Context, fn func(*Session) error) err
 	}
 	defer tx.Rollback()
 	return s.database.newSession(ctx, s.seen).run(tx, fn)
+}
+
+// WithTwinConn is WithReadConn for work that must see the rows that this session sees. If a writer
+// came between the two snapshots, it runs fn in this session.
+func (s *Session) WithTwinConn(fn func(*Session) error) error {
+	return s.WithReadConn(s.Ctx, func(other *Session) error {
+		// Every change to a projection's rows changes its position's revision.
+		if other.Head != s.Head || !maps.Equal(other.positions, s.positions) || other.state.schemaVersion != s.state.schemaVersion {
+			return fn(s)
+		}
+		return fn(other)
+	})
 }
 
 // refreshSchemaState takes the cached state if it still holds, and otherwise loads another.
