@@ -65,7 +65,7 @@ func (t *tx) fetchFrom(cursor string, rows int) (page result, err error) {
 	sql := fmt.Sprintf("FETCH %d FROM %s", rows, cursor)
 	err = t.afterQueue(sql, func(conn *pgx.Conn) (err error) {
 		reader := conn.PgConn().ExecParams(t.ctx, sql, nil, nil, nil, []int16{pgx.BinaryFormatCode})
-		page, err = readResult(pgx.RowsFromResultReader(conn.TypeMap(), reader), nil)
+		page, err = readResult(conn.TypeMap(), pgx.RowsFromResultReader(conn.TypeMap(), reader))
 		return err
 	})
 	return page, err

@@ -91,7 +91,8 @@ func (t *tx) send(conn *pgx.Conn) (last result, err error) {
 	results := conn.SendBatch(t.ctx, &batch)
 	defer func() { err = cmp.Or(err, results.Close()) }()
 	for _, s := range queue {
-		last, err = readResult(results.Query())
+		rows, _ := results.Query()
+		last, err = readResult(conn.TypeMap(), rows)
 		if isDuplicateKey(err) && s.duplicate != nil {
 			return result{}, s.duplicate()
 		}

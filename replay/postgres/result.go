@@ -2,10 +2,13 @@ package postgres
 
 import (
 	"cmp"
+	"encoding/binary"
 	"errors"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/refold/refold/internal/data"
 	"github.com/refold/refold/internal/spill"
@@ -24,14 +27,12 @@ type result struct {
 	overflow *spill.Spool
 }
 
-func readResult(rows pgx.Rows, err error) (result, error) {
-	if err != nil {
-		return result{}, err
-	}
+// readResult reads and closes some rows. If their query failed, they hold its error.
+func readResult(types *pgtype.Map, rows pgx.Rows) (_ result, err error) {
 	defer rows.Close()
 	var r result
 	for err == nil && rows.Next() {
-		err = r.add(rows)
+		err = r.add(types, rows)
 	}
 	if err := cmp.Or(err, rows.Err()); err != nil {
 		r.close()
@@ -40,17 +41,18 @@ func readResult(rows pgx.Rows, err error) (result, error) {
 	return r, nil
 }
 
-func (r *result) add(from pgx.Rows) error {
-	raw, err := from.Values()
-	if err != nil {
-		return err
-	}
+func (r *result) add(types *pgtype.Map, from pgx.Rows) error {
 	if r.overflow == nil && r.bytes > maxResultBytes {
 		r.overflow = new(spill.Spool)
 	}
 	start := len(r.values)
-	for _, x := range raw {
-		r.values = append(r.values, data.FromDriver(x))
+	columns := from.FieldDescriptions()
+	for i, raw := range from.RawValues() {
+		value, err := decode(types, &columns[i], raw)
+		if err != nil {
+			return err
+		}
+		r.values = append(r.values, value)
 	}
 	row := r.values[start:]
 	r.rows++
@@ -60,8 +62,26 @@ func (r *result) add(from pgx.Rows) error {
 		return nil
 	}
 	r.values = r.values[:start]
-	_, err = r.overflow.AddRow(row, 0)
+	_, err := r.overflow.AddRow(row, 0)
 	return err
+}
+
+// decode reads the commonest types itself, which halves the time of a scan.
+func decode(types *pgtype.Map, column *pgconn.FieldDescription, raw []byte) (data.Value, error) {
+	switch {
+	case raw == nil:
+		return data.Value{}, nil
+	case column.DataTypeOID == pgtype.TextOID:
+		return data.Text(string(raw)), nil
+	case column.DataTypeOID == pgtype.Int8OID && column.Format == pgx.BinaryFormatCode:
+		return data.Int(int64(binary.BigEndian.Uint64(raw))), nil
+	}
+	known, found := types.TypeForOID(column.DataTypeOID)
+	if !found {
+		return data.Text(string(raw)), nil
+	}
+	value, err := known.Codec.DecodeValue(types, column.DataTypeOID, column.Format, raw)
+	return data.FromDriver(value), err
 }
 
 // yieldAndClose yields each row, and reports whether the reader wants more.

@@ -40,7 +40,8 @@ func (db *database) describeServer(ctx context.Context) error {
 	var row []data.Value
 	err = t.withConn(func(conn *pgx.Conn) error {
 		// It runs once, so it is not worth a round trip to prepare it.
-		found, err := readResult(conn.Query(ctx, describeServer, pgx.QueryExecModeExec))
+		rows, _ := conn.Query(ctx, describeServer, pgx.QueryExecModeExec)
+		found, err := readResult(conn.TypeMap(), rows)
 		row = found.values
 		return err
 	})
