@@ -170,16 +170,12 @@ func (t *Table) sortExpected(keep func(key string) bool) (*spill.File, error) {
 	})
 }
 
-// Drain gives sink the expected rows in key order, as inserts.
-func (t *Table) Drain(ctx context.Context, sink data.Sink) error {
+// TakeExpected returns all the expected rows, sorted, and leaves the table with no rows on either
+// side. The file must be closed, even after an error.
+func (t *Table) TakeExpected() (*spill.File, error) {
+	defer t.Close()
 	t.stored.rows.Close()
-	sorted, err := t.sortExpected(nil)
-	defer sorted.Close()
-	if err != nil {
-		return err
-	}
-	t.expected.rows.Close()
-	return sorted.Drain(ctx, data.Insert, func(e spill.Entry) bool { return !e.Removed }, sink)
+	return t.sortExpected(nil)
 }
 
 // Walk calls visit with each difference between the stored and the expected rows. Two expected

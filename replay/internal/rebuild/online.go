@@ -124,8 +124,7 @@ func (o *Online) replaceIfLarge(ctx context.Context, p *patch) error {
 	if err != nil {
 		return err
 	}
-	large, err := p.isLarge(largestOnlinePatch)
-	if !large || err != nil {
+	if err := p.giveUpIfLarge(largestOnlinePatch); p.whole == nil || err != nil {
 		return err
 	}
 	defer p.close()
@@ -133,7 +132,7 @@ func (o *Online) replaceIfLarge(ctx context.Context, p *patch) error {
 	if err := o.checkPages(ctx, o.build.unstaged); err != nil {
 		return err
 	}
-	return o.stageAndLoad(ctx, func(sink data.Sink) error { return p.expected.Drain(ctx, sink) })
+	return o.stageAndLoad(ctx, func(sink data.Sink) error { return p.whole.Drain(ctx, data.Insert, nil, sink) })
 }
 
 // copyKept loads the kept tables, whose live ones are followed from then on.

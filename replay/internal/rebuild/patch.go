@@ -19,7 +19,9 @@ type patch struct {
 	expected *diff.Table
 	// corrections holds what the diff found, by what must be done about it.
 	corrections [data.Ops]*spill.File
-	result      *TableResult
+	// whole has all the expected rows instead, once the patch has been given up.
+	whole  *spill.File
+	result *TableResult
 }
 
 // Deletes go first, so that an application's unique index has room for the rest.
@@ -41,12 +43,19 @@ func (p *patch) close() {
 	for _, file := range p.corrections {
 		file.Close()
 	}
+	if p.whole != nil {
+		p.whole.Close()
+	}
 }
 
-// isLarge reports whether more rows differ than about limit.
-func (p *patch) isLarge(limit int64) (bool, error) {
+// giveUpIfLarge readies the whole table for loading, if more rows differ than about limit.
+func (p *patch) giveUpIfLarge(limit int64) error {
 	differing, err := p.expected.Estimate()
-	return differing > float64(limit), cmp.Or(p.expected.Damage(), err)
+	if err := cmp.Or(p.expected.Damage(), err); err != nil || differing <= float64(limit) {
+		return err
+	}
+	p.whole, err = p.expected.TakeExpected()
+	return err
 }
 
 // findCorrections notes what must be done about each difference. It passes over any that

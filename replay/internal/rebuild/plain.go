@@ -1,6 +1,8 @@
 package rebuild
 
 import (
+	"cmp"
+	"context"
 	"fmt"
 	"slices"
 
@@ -38,10 +40,8 @@ func Plain(s *catalog.Session, job Job) (Result, error) {
 	if err := b.replayAndRead(s); err != nil {
 		return Result{}, err
 	}
-	for _, p := range slices.Clone(b.patches) {
-		if err := b.correctOrReplace(s, p); err != nil {
-			return Result{}, err
-		}
+	if err := b.correctOrReplace(s); err != nil {
+		return Result{}, err
 	}
 	if err := b.publish(s); err != nil {
 		return Result{}, err
@@ -66,22 +66,40 @@ func (b *build) replayAndRead(s *catalog.Session) error {
 	})
 }
 
-// correctOrReplace finds a patch's corrections, or loads its table afresh if that is quicker.
-func (b *build) correctOrReplace(s *catalog.Session, p *patch) error {
-	// A correction costs several times as much as a row that is loaded in order.
-	large, err := p.isLarge(max(smallPatch, p.expected.Rows()/8))
-	if err != nil {
-		return err
+// correctOrReplace finds each patch's corrections, or loads its table afresh if that is quicker.
+// The smallest come first, so that they are loaded while the largest are being sorted.
+func (b *build) correctOrReplace(s *catalog.Session) error {
+	bySize := slices.SortedFunc(slices.Values(b.patches), func(x, y *patch) int { return cmp.Compare(x.expected.Rows(), y.expected.Rows()) })
+	diffAll := func(replace func(*patch) error) error {
+		for _, p := range bySize {
+			if err := b.diff(s.Ctx, p, replace); err != nil {
+				return err
+			}
+		}
+		return nil
 	}
-	if !large || b.job.Method != PatchIfQuick {
-		return p.findCorrections(s.Ctx, nil)
+	return pipeline.Ahead(len(bySize), diffAll, func(p *patch) error {
+		defer p.close()
+		b.replaceInstead(p)
+		if err := b.stage(s.Tx.Stage); err != nil {
+			return err
+		}
+		return pipeline.WriteBehind(b.loader(s.Tx), func(behind data.Sink) error { return p.whole.Drain(s.Ctx, data.Insert, nil, behind) })
+	})
+}
+
+// diff finds a patch's corrections, or else gives it to replace.
+func (b *build) diff(ctx context.Context, p *patch, replace func(*patch) error) error {
+	if b.job.Method == PatchIfQuick {
+		// A correction costs several times as much as a row that is loaded in order.
+		if err := p.giveUpIfLarge(max(smallPatch, p.expected.Rows()/8)); err != nil {
+			return err
+		}
 	}
-	defer p.close()
-	b.replaceInstead(p)
-	if err := b.stage(s.Tx.Stage); err != nil {
-		return err
+	if p.whole != nil {
+		return replace(p)
 	}
-	return pipeline.WriteBehind(b.loader(s.Tx), func(behind data.Sink) error { return p.expected.Drain(s.Ctx, behind) })
+	return p.findCorrections(ctx, nil)
 }
 
 // replayAll runs the whole pipeline: the cursor ahead, the handlers on this goroutine,
