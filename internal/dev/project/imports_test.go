@@ -35,7 +35,7 @@ var mayImport = map[string]string{
 
 	"replay/internal/catalog": "data advice backend wake table history fold",
 	"replay/internal/diff":    "data backend spill pipeline",
-	"replay/internal/rebuild": "data backend spill pipeline history fold catalog diff",
+	"replay/internal/rebuild": "data backend spill pipeline table history fold catalog diff",
 	"replay":                  "data advice backend wake pipeline sqlite table history fold link capability projection catalog diff rebuild",
 	"replay/postgres":         "data advice backend spill link replay",
 	"replay/replaytest":       "link typedtable capability replay",

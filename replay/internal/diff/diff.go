@@ -41,6 +41,7 @@ type Table struct {
 	expected, stored side
 	storedColumns    []string
 	damage           error
+	abandoned        atomic.Bool
 	unequal          *buckets // nil until they are needed
 }
 
@@ -111,7 +112,7 @@ func (t *Table) ReadStored(db backend.Inspector) error {
 			t.damage = err
 			return nil
 		}
-		if err != nil {
+		if err != nil || t.abandoned.Load() {
 			return err
 		}
 		packed, err := t.stored.rows.AddRow(row, t.shape.Keys)
@@ -170,11 +171,11 @@ func (t *Table) sortExpected(keep func(key string) bool) (*spill.File, error) {
 	})
 }
 
-// TakeExpected returns all the expected rows, sorted, and leaves the table with no rows on either
-// side. The file must be closed, even after an error.
-func (t *Table) TakeExpected() (*spill.File, error) {
-	defer t.Close()
-	t.stored.rows.Close()
+// Abandon gives up the diff, and stops any reading of the stored rows. It returns the rows
+// expected so far, sorted. The file must be closed, even after an error.
+func (t *Table) Abandon() (*spill.File, error) {
+	t.abandoned.Store(true)
+	defer t.expected.rows.Close()
 	return t.sortExpected(nil)
 }
 

@@ -4,24 +4,28 @@ import (
 	"cmp"
 	"context"
 	"math"
+	"slices"
 
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/data"
 	"github.com/refold/refold/internal/spill"
+	"github.com/refold/refold/internal/table"
 	"github.com/refold/refold/replay/internal/diff"
 )
 
 // patch corrects a live table where it is. It takes the rows that a replay expects,
 // diffs them with the stored ones, and writes only what differs.
 type patch struct {
+	table    *table.Table
 	shape    *data.Shape
 	existing *backend.Table
 	expected *diff.Table
 	// corrections holds what the diff found, by what must be done about it.
 	corrections [data.Ops]*spill.File
 	// whole has all the expected rows instead, once the patch has been given up.
-	whole  *spill.File
-	result *TableResult
+	whole   *spill.File
+	sampled bool
+	result  *TableResult
 }
 
 // Deletes go first, so that an application's unique index has room for the rest.
@@ -30,8 +34,9 @@ var correctionOrder = [...]data.Op{data.Delete, data.Upsert, data.Insert}
 // A patch of this many rows is quick, however small its table is.
 const smallPatch = 2000
 
-func newPatch(shape *data.Shape, existing *backend.Table, result *TableResult) *patch {
-	p := &patch{shape: shape, existing: existing, expected: diff.NewTable(shape, existing, math.MaxInt64), result: result}
+func newPatch(t *table.Table, existing *backend.Table, result *TableResult) *patch {
+	shape := t.Shape
+	p := &patch{table: t, shape: shape, existing: existing, expected: diff.NewTable(shape, existing, math.MaxInt64), result: result}
 	for op := range p.corrections {
 		p.corrections[op] = spill.New(shape)
 	}
@@ -48,13 +53,53 @@ func (p *patch) close() {
 	}
 }
 
+// rows returns how many rows have been expected.
+func (p *patch) rows() int64 {
+	if p.whole != nil {
+		return p.whole.Len()
+	}
+	return p.expected.Rows()
+}
+
+// expect takes what the replay drains for the table. It is a data.Sink.
+func (p *patch) expect(change data.Change) error {
+	if p.whole != nil {
+		return p.whole.Add(change)
+	}
+	return p.expected.Expect(change)
+}
+
+// giveUpIfHopeless looks up a sample of one large batch of rows, once the replay is a tenth of the
+// way to the head. If nearly all of those differ, it spares the diff.
+func (p *patch) giveUpIfHopeless(db backend.Querier, rows *data.Batch, head int64) (err error) {
+	if p.sampled || rows.Len() < 4*smallPatch || rows.Origin(rows.Len()-1).Seq < head/10 {
+		return nil
+	}
+	p.sampled = true
+	const samples, mostEqual = 32, 4
+	equal := 0
+	for i := 0; i < rows.Len(); i += rows.Len() / samples {
+		found, err := data.Collect(table.Stored(db, p.table.SelectByKey(), rows.Key(i)))
+		if err != nil {
+			return err
+		}
+		if slices.Contains(found, rows.Row(i)) {
+			equal++
+		}
+	}
+	if equal <= mostEqual {
+		p.whole, err = p.expected.Abandon()
+	}
+	return err
+}
+
 // giveUpIfLarge readies the whole table for loading, if more rows differ than about limit.
 func (p *patch) giveUpIfLarge(limit int64) error {
 	differing, err := p.expected.Estimate()
 	if err := cmp.Or(p.expected.Damage(), err); err != nil || differing <= float64(limit) {
 		return err
 	}
-	p.whole, err = p.expected.TakeExpected()
+	p.whole, err = p.expected.Abandon()
 	return err
 }
 

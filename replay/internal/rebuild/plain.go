@@ -62,14 +62,27 @@ func (b *build) replayAndRead(s *catalog.Session) error {
 			const format = "the rebuild's reader is at record %d, and its writer at %d; nothing was changed, so run it again"
 			return fmt.Errorf(format, reader.Head, s.Head)
 		}
-		return diff.ReadStoredBeside(s.Tx, tables, func() error { return b.replayAll(reader, b.loader(s.Tx)) })
+		return diff.ReadStoredBeside(s.Tx, tables, func() error { return b.replayAll(reader, b.takeRows(s)) })
 	})
+}
+
+// takeRows returns the sink of the replay.
+func (b *build) takeRows(s *catalog.Session) data.Sink {
+	sink := b.expectOr(b.loader(s.Tx))
+	return func(change data.Change) error {
+		if p := b.patched[change.Table]; p != nil && b.job.Method == PatchIfQuick {
+			if err := p.giveUpIfHopeless(s.Tx, change.Rows, s.Head); err != nil {
+				return err
+			}
+		}
+		return sink(change)
+	}
 }
 
 // correctOrReplace finds each patch's corrections, or loads its table afresh if that is quicker.
 // The smallest come first, so that they are loaded while the largest are being sorted.
 func (b *build) correctOrReplace(s *catalog.Session) error {
-	bySize := slices.SortedFunc(slices.Values(b.patches), func(x, y *patch) int { return cmp.Compare(x.expected.Rows(), y.expected.Rows()) })
+	bySize := slices.SortedFunc(slices.Values(b.patches), func(x, y *patch) int { return cmp.Compare(x.rows(), y.rows()) })
 	diffAll := func(replace func(*patch) error) error {
 		for _, p := range bySize {
 			if err := b.diff(s.Ctx, p, replace); err != nil {
@@ -90,7 +103,7 @@ func (b *build) correctOrReplace(s *catalog.Session) error {
 
 // diff finds a patch's corrections, or else gives it to replace.
 func (b *build) diff(ctx context.Context, p *patch, replace func(*patch) error) error {
-	if b.job.Method == PatchIfQuick {
+	if b.job.Method == PatchIfQuick && p.whole == nil {
 		// A correction costs several times as much as a row that is loaded in order.
 		if err := p.giveUpIfLarge(max(smallPatch, p.expected.Rows()/8)); err != nil {
 			return err
@@ -104,8 +117,8 @@ func (b *build) diff(ctx context.Context, p *patch, replace func(*patch) error) 
 
 // replayAll runs the whole pipeline: the cursor ahead, the handlers on this goroutine,
 // and the writes behind.
-func (b *build) replayAll(reader *catalog.Session, load data.Sink) error {
-	return pipeline.WriteBehind(b.expectOr(load), func(behind data.Sink) error {
+func (b *build) replayAll(reader *catalog.Session, sink data.Sink) error {
+	return pipeline.WriteBehind(sink, func(behind data.Sink) error {
 		return spill.InOrder(reader.Ctx, behind, func(inOrder data.Sink) error {
 			return b.replay.Finish(reader.Ctx, reader.History(), reader.Head, func(change data.Change) error {
 				if b.patched[change.Table] != nil {

@@ -15,6 +15,7 @@ import (
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/data"
 	"github.com/refold/refold/internal/fold"
+	"github.com/refold/refold/internal/table"
 	"github.com/refold/refold/replay/internal/catalog"
 )
 
@@ -102,18 +103,19 @@ func newBuild(s *catalog.Session, job Job) (*build, error) {
 		return nil, err
 	}
 	for _, p := range job.Projections {
-		for _, table := range p.Fold.Tables {
-			b.addTable(p, table.Shape, s.Table(table.Shape.Name))
+		for _, t := range p.Fold.Tables {
+			b.addTable(p, t, s.Table(t.Shape.Name))
 		}
 	}
 	return b, b.replay.ReportProgress(s.History(), s.Head, job.Progress)
 }
 
-func (b *build) addTable(owner *catalog.Projection, shape *data.Shape, existing *backend.Table) {
+func (b *build) addTable(owner *catalog.Projection, t *table.Table, existing *backend.Table) {
+	shape := t.Shape
 	result := &TableResult{Name: shape.Name, Projection: owner.Name}
 	b.result.Tables = append(b.result.Tables, result)
 	if b.job.Method != Replace && existing != nil && len(existing.Differences(shape)) == 0 {
-		p := newPatch(shape, existing, result)
+		p := newPatch(t, existing, result)
 		b.patches = append(b.patches, p)
 		b.patched[shape] = p
 		return
@@ -183,7 +185,7 @@ func (b *build) loader(tx backend.Tx) data.Sink {
 func (b *build) expectOr(load data.Sink) data.Sink {
 	return func(change data.Change) error {
 		if p := b.patched[change.Table]; p != nil {
-			return p.expected.Expect(change)
+			return p.expect(change)
 		}
 		return load(change)
 	}
