@@ -37,9 +37,9 @@ func (db *database) Info() backend.Info {
 
 // Warnings does not refuse a second hard link, since backups are often kept that way.
 func (db *database) Warnings() []string {
-	if links := db.files.names(); links > 1 {
+	if seen, _ := db.files.check(); seen.names > 1 {
 		const format = "%s has %d hard links, so commits made by another of its names may be missing here"
-		return []string{fmt.Sprintf(format, db.config.Target, links)}
+		return []string{fmt.Sprintf(format, db.config.Target, seen.names)}
 	}
 	return nil
 }

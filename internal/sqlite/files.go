@@ -20,37 +20,36 @@ type files struct {
 	wal      atomic.Pointer[os.FileInfo] // once one has been seen
 }
 
-// check fails if the paths no longer lead to those files. It returns the size of the WAL.
-func (f *files) check() (walBytes int64, err error) {
-	if now, _ := os.Stat(f.target); !os.SameFile(f.database, now) {
-		return 0, fmt.Errorf("%w: %s was deleted or replaced while it was open; open it again", backend.ErrReplaced, f.target)
+// sighting is what check saw of the files.
+type sighting struct {
+	names    int // the database's hard links
+	walBytes int64
+}
+
+// check fails if the paths no longer lead to those files.
+func (f *files) check() (sighting, error) {
+	database, _ := os.Stat(f.target)
+	if !os.SameFile(f.database, database) {
+		return sighting{}, fmt.Errorf("%w: %s was deleted or replaced while it was open; open it again", backend.ErrReplaced, f.target)
 	}
-	now, err := os.Stat(f.walPath)
+	seen := sighting{names: int(hardLinks(database))}
+	wal, err := os.Stat(f.walPath)
 	if err == nil {
-		f.wal.CompareAndSwap(nil, &now)
-		walBytes = now.Size()
+		f.wal.CompareAndSwap(nil, &wal)
+		seen.walBytes = wal.Size()
 	}
-	if first := f.wal.Load(); first != nil && !os.SameFile(*first, now) {
-		return 0, fmt.Errorf("%w: %s was deleted or replaced while it was open; open the store again", backend.ErrReplaced, f.walPath)
+	if first := f.wal.Load(); first != nil && !os.SameFile(*first, wal) {
+		return sighting{}, fmt.Errorf("%w: %s was deleted or replaced while it was open; open the store again", backend.ErrReplaced, f.walPath)
 	}
-	return walBytes, nil
+	return seen, nil
 }
 
 // checkOneName refuses to write to a file with several hard links. SQLite names its log and
 // its locks after the path, so writers by different names would not see each other.
-func (f *files) checkOneName() error {
-	if links := f.names(); links > 1 {
+func (f *files) checkOneName(seen sighting) error {
+	if seen.names > 1 {
 		const advice = "remove the other names, or use a copy or a symbolic link"
-		return fmt.Errorf("%s has %d hard links, and writers by different names would not see each other; %s", f.target, links, advice)
+		return fmt.Errorf("%s has %d hard links, and writers by different names would not see each other; %s", f.target, seen.names, advice)
 	}
 	return nil
-}
-
-// names counts the database's hard links.
-func (f *files) names() int {
-	info, err := os.Stat(f.target)
-	if err != nil {
-		return 0
-	}
-	return int(hardLinks(info))
 }

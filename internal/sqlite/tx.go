@@ -60,8 +60,11 @@ func (db *database) connect(ctx context.Context, mode backend.Mode, start time.T
 	t := &tx{db: db, ctx: ctx, mode: mode}
 	err := db.retrySince(ctx, start, t.takeConn)
 	// The files are checked afterwards, in case that connection is a new one.
-	_, replaced := db.files.check()
-	if err := cmp.Or(replaced, err); err != nil {
+	seen, refusal := db.files.check()
+	if refusal == nil && mode != backend.Snapshot {
+		refusal = db.files.checkOneName(seen)
+	}
+	if err := cmp.Or(refusal, err); err != nil {
 		t.release()
 		return nil, err
 	}
@@ -72,7 +75,7 @@ func (db *database) checkMayWrite() error {
 	if db.writer == nil {
 		return fmt.Errorf("%s: %w; check the permissions of the file and of its folder", db.config.Target, fs.ErrPermission)
 	}
-	return db.files.checkOneName()
+	return nil
 }
 
 func (t *tx) takeConn() (err error) {
@@ -244,9 +247,9 @@ func (t *tx) Commit() error {
 	}
 	t.begun = false
 	// A write to a file that has been replaced meanwhile must not be acknowledged.
-	walBytes, err := t.db.files.check()
+	seen, err := t.db.files.check()
 	if err == nil && t.mode == backend.Write {
-		t.limitWAL(walBytes)
+		t.limitWAL(seen.walBytes)
 	}
 	return err
 }

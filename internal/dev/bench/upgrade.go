@@ -141,7 +141,7 @@ func measureEmbedder() {
 			return must(strconv.ParseFloat(string(must(command(program, "send", fresh("live.db")).Output())), 64))
 		}}
 	}
-	t := alternate(3**runs, nil, sends("baseline", baseline("embedder")), sends("this", "embedder"))
+	t := alternate(7**runs, nil, sends("baseline", baseline("embedder")), sends("this", "embedder"))
 	fmt.Printf("\nagainst %s\n  a live append takes %.2f× its time\n", baseline("embedder"), t["this"]/t["baseline"])
 	rows := strconv.Itoa(2 * slices.Max(*sizes))
 	var before, now int

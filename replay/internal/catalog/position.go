@@ -71,8 +71,9 @@ func (s *Session) readHead(withPositions bool) error {
 	var args backend.Args
 	sql := "SELECT " + s.Schema.History.SelectHead(&s.state.stored, s.seen, &args)
 	if withPositions {
+		// With a bare parameter in this ON clause, SQLite would compile the statement each time.
 		sql += ", projection, seq, revision, fingerprint FROM (SELECT 1) one" +
-			" LEFT JOIN refold_positions ON history = " + args.Add(data.Text(s.Schema.Name))
+			" LEFT JOIN refold_positions ON history = " + args.Add(data.Text(s.Schema.Name)) + " || ''"
 	}
 	for row, err := range s.Tx.Query(sql, args...) {
 		if err != nil {
