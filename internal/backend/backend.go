@@ -145,9 +145,8 @@ type Inspector interface {
 	Occupied() (bool, error)
 	// Inspect describes whatever has one of these names.
 	Inspect(names ...string) (map[string]*Table, error)
-	// Scan reads some columns of a table, in the order of their packed key. The
-	// first keys of the columns make that key.
-	Scan(table *Table, columns []string, keys int) data.Rows
+	// Scan reads some columns of a table, in any order. It reads the table itself, not an index.
+	Scan(table *Table, columns []string) data.Rows
 	// Scratch lists whatever rebuilds have made for themselves, and not yet dropped.
 	Scratch() ([]string, error)
 	// Verify checks a table's pages and indexes, and lists what is wrong.

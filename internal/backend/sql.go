@@ -140,17 +140,9 @@ func InsertStatement(table *data.Shape, op data.Op, rows string) string {
 	return insert + "UPDATE SET " + strings.Join(updates, ", ") + " WHERE " + differs
 }
 
-// ScanStatement renders the SELECT of an Inspector's Scan. byteOrder is the collation
-// under which the database orders text by its bytes.
-func ScanStatement(table *Table, columns []string, keys int, byteOrder string) string {
-	order := make([]string, keys)
-	for i, name := range columns[:keys] {
-		order[i] = "t." + Quote(name)
-		if column, _ := table.Column(name); strings.EqualFold(column.Type, table.TypeName(data.TypeText)) {
-			order[i] += " COLLATE " + byteOrder
-		}
-	}
-	return "SELECT " + List("t.", columns) + " FROM " + Quote(table.Name) + " t ORDER BY " + strings.Join(order, ", ")
+// ScanStatement renders the SELECT of an Inspector's Scan.
+func ScanStatement(table *Table, columns []string) string {
+	return "SELECT " + List("t.", columns) + " FROM " + Quote(table.Name) + " t"
 }
 
 // Where joins conditions into a WHERE clause, which is empty if there are none.

@@ -28,6 +28,8 @@ type Cursor struct {
 	table *data.Shape
 	runs  runs
 	valid bool
+	// repeats says that rows with one key are given one after another, and are no error.
+	repeats bool
 }
 
 // run is one sorted run. It holds only the key of its next entry, so that the memory of
@@ -42,7 +44,15 @@ type run struct {
 
 // Read returns a cursor on the first key.
 func (f *File) Read(ctx context.Context) (*Cursor, error) {
-	c := &Cursor{ctx: ctx, table: f.table}
+	return f.open(&Cursor{ctx: ctx, table: f.table})
+}
+
+// ReadWithRepeats is Read for rows whose keys need not be unique.
+func (f *File) ReadWithRepeats(ctx context.Context) (*Cursor, error) {
+	return f.open(&Cursor{ctx: ctx, table: f.table, repeats: true})
+}
+
+func (f *File) open(c *Cursor) (*Cursor, error) {
 	stored, err := f.storage.reader()
 	if err != nil {
 		return nil, err
@@ -92,7 +102,7 @@ func (c *Cursor) Valid() bool { return c.valid }
 // Next moves to the next key. Two rows with one key are a *data.DuplicateError.
 func (c *Cursor) Next() error {
 	c.valid = false
-	for len(c.runs) > 0 && (!c.valid || bytes.Equal(c.runs[0].key, c.Key)) {
+	for len(c.runs) > 0 && (!c.valid || !c.repeats && bytes.Equal(c.runs[0].key, c.Key)) {
 		r := c.runs[0]
 		if c.valid && !c.Removed && !r.removed {
 			return &data.DuplicateError{Table: c.table, Key: string(c.Key), Origin: r.origin}

@@ -2,6 +2,7 @@ package spill
 
 import (
 	"io"
+	"math"
 
 	"github.com/refold/refold/internal/data"
 )
@@ -38,7 +39,7 @@ func (s *Spool) AddRow(row []data.Value, keys int) (packed string, err error) {
 		err = s.savePending()
 	}
 	s.packed = data.PackAll(s.packed[:0], row[:keys])
-	keyLen := len(s.packed)
+	keyLen := min(len(s.packed), math.MaxUint16) // Only a damaged table has so long a key.
 	s.packed = data.PackAll(s.packed, row[keys:])
 	s.pending.Add(s.packed, keyLen, data.Origin{})
 	return s.pending.Row(s.pending.Len() - 1), err

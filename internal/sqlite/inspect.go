@@ -150,8 +150,13 @@ WHERE tbl_name = $1 COLLATE NOCASE AND type IN ('index', 'trigger') AND sql IS N
 	return attached, nil
 }
 
-func (t *tx) Scan(table *backend.Table, columns []string, keys int) data.Rows {
-	return t.Stream(backend.ScanStatement(table, columns, keys, "BINARY"))
+// Scan asks for the table's own order, which keeps SQLite from reading a covering index instead.
+func (t *tx) Scan(table *backend.Table, columns []string) data.Rows {
+	order := "t._rowid_"
+	if !table.HasRowID {
+		order = backend.List("t.", table.Key)
+	}
+	return t.Stream(backend.ScanStatement(table, columns) + " ORDER BY " + order)
 }
 
 func (t *tx) Verify(table string) ([]backend.Fault, error) {

@@ -69,8 +69,8 @@ UNION SELECT proname::text FROM pg_proc WHERE pronamespace = $1::bigint::oid AND
 	return slices.DeleteFunc(names, func(name string) bool { return !backend.ScratchName.MatchString(name) }), err
 }
 
-func (t *tx) Scan(table *backend.Table, columns []string, keys int) data.Rows {
-	return t.Stream(backend.ScanStatement(table, columns, keys, byteOrder))
+func (t *tx) Scan(table *backend.Table, columns []string) data.Rows {
+	return t.Stream(backend.ScanStatement(table, columns))
 }
 
 // Verify finds nothing: checking pages needs an extension and more rights than

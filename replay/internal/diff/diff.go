@@ -107,7 +107,7 @@ func (t *Table) ReadStored(db backend.Inspector) error {
 		return nil
 	}
 	t.storedColumns = slices.DeleteFunc(t.shape.Names(), func(name string) bool { return !t.actual.Has([]string{name}) })
-	for row, err := range db.Scan(t.actual, t.storedColumns, t.shape.Keys) {
+	for row, err := range db.Scan(t.actual, t.storedColumns) {
 		if errors.Is(err, backend.ErrCorrupt) {
 			t.damage = err
 			return nil
@@ -160,11 +160,12 @@ func (t *Table) findUnequal() error {
 	return cmp.Or(expectedErr, storedErr)
 }
 
-// sortExpected returns the expected rows for which keep, unless it is nil, returns true.
-func (t *Table) sortExpected(keep func(key string) bool) (*spill.File, error) {
+// sort returns a side's rows for which keep, unless it is nil, returns true. The file must be
+// closed, even after an error.
+func (t *Table) sort(from *side, keep func(key string) bool) (*spill.File, error) {
 	sorted := spill.New(t.shape)
 	return sorted, pipeline.WriteBehind(sorted.Add, func(behind data.Sink) error {
-		return t.expected.rows.Drain(t.shape, keep, func(change data.Change) error {
+		return from.rows.Drain(t.shape, keep, func(change data.Change) error {
 			change.Rows.Sort()
 			return behind(change)
 		})
@@ -176,7 +177,7 @@ func (t *Table) sortExpected(keep func(key string) bool) (*spill.File, error) {
 func (t *Table) Abandon() (*spill.File, error) {
 	t.abandoned.Store(true)
 	defer t.expected.rows.Close()
-	return t.sortExpected(nil)
+	return t.sort(&t.expected, nil)
 }
 
 // Walk calls visit with each difference between the stored and the expected rows. Two expected
@@ -188,32 +189,19 @@ func (t *Table) Walk(ctx context.Context, visit func(Difference) error) error {
 	if err := t.findUnequal(); err != nil {
 		return err
 	}
-	sorted, err := t.sortExpected(t.unequal.has)
-	defer sorted.Close()
-	if err != nil {
+	var stored, expected *spill.File
+	storedErr, expectedErr := pipeline.Beside(func() (err error) {
+		stored, err = t.sort(&t.stored, t.unequal.has)
 		return err
-	}
-	expected, err := sorted.Read(ctx)
-	if err != nil {
+	}, func() (err error) {
+		expected, err = t.sort(&t.expected, t.unequal.has)
 		return err
-	}
-	w := &walker{shape: t.shape, columns: t.storedColumns, expected: expected, through: t.through, visit: visit}
-	if err := w.skipLater(); err != nil {
-		return err
-	}
-	err = t.stored.rows.Read(func(_ data.Op, rows *data.Batch) error {
-		for i := range rows.Len() {
-			if !t.unequal.has(rows.Key(i)) {
-				continue
-			}
-			if err := w.step(rows.Row(i), rows.Key(i)); err != nil {
-				return err
-			}
-		}
-		return nil
 	})
-	if err != nil {
+	defer stored.Close()
+	defer expected.Close()
+	if err := cmp.Or(expectedErr, storedErr); err != nil {
 		return err
 	}
-	return w.missBefore(afterEveryKey)
+	w := &walker{shape: t.shape, columns: t.storedColumns, through: t.through, visit: visit}
+	return w.walk(ctx, stored, expected)
 }

@@ -1,8 +1,10 @@
 package diff
 
 import (
+	"bytes"
+	"cmp"
+	"context"
 	"slices"
-	"strings"
 
 	"github.com/refold/refold/internal/data"
 	"github.com/refold/refold/internal/spill"
@@ -36,20 +38,34 @@ func (w *walker) skipLater() error {
 	return nil
 }
 
-// step takes the next stored row, which is packed.
-func (w *walker) step(stored, key string) error {
-	if w.expected.Valid() && !w.expected.Removed && stored == string(w.expected.Row) {
-		return w.next()
+func (w *walker) walk(ctx context.Context, storedRows, expectedRows *spill.File) error {
+	stored, err := storedRows.ReadWithRepeats(ctx)
+	if err != nil {
+		return err
 	}
-	return w.place(data.UnpackAll(strings.Clone(stored)), key)
+	w.expected, err = expectedRows.Read(ctx)
+	if err != nil {
+		return err
+	}
+	err = w.skipLater()
+	for err == nil && stored.Valid() {
+		if w.expected.Valid() && !w.expected.Removed && bytes.Equal(stored.Row, w.expected.Row) {
+			err = w.next()
+		} else {
+			err = w.place(data.UnpackAll(string(stored.Row)), string(stored.Key))
+		}
+		err = cmp.Or(err, stored.Next())
+	}
+	if err != nil {
+		return err
+	}
+	return w.missBefore(afterEveryKey)
 }
 
 // place deals with a stored row that is not simply the next expected one.
 func (w *walker) place(stored []data.Value, key string) error {
-	if w.hasOrderedKey(stored) {
-		if err := w.missBefore(key); err != nil {
-			return err
-		}
+	if err := w.missBefore(key); err != nil {
+		return err
 	}
 	if !w.expected.Valid() || string(w.expected.Key) != key {
 		return w.visit(Difference{Stored: stored})
@@ -65,20 +81,6 @@ func (w *walker) place(stored []data.Value, key string) error {
 		}
 	}
 	return w.next()
-}
-
-// hasOrderedKey is false for a key of the wrong type, which has no place in the order
-// and matches nothing.
-func (w *walker) hasOrderedKey(stored []data.Value) bool {
-	for i, column := range w.shape.Columns[:w.shape.Keys] {
-		if stored[i].Class != column.Type.Class() {
-			return false
-		}
-		if column.Type == data.TypeText && strings.Contains(stored[i].Text, "\x00") {
-			return false
-		}
-	}
-	return true
 }
 
 // missBefore reports as missing the expected rows whose keys come before key.

@@ -37,7 +37,7 @@ func newKeeper(s *catalog.Session, rebuilt []*catalog.Projection) (*keeper, erro
 
 // read sets aside the live table's rows.
 func (c *tableCopy) read(db backend.Inspector) error {
-	for row, err := range db.Scan(c.From, c.To.Names(), c.To.Keys) {
+	for row, err := range db.Scan(c.From, c.To.Names()) {
 		if err != nil {
 			return err
 		}
