@@ -17,7 +17,7 @@ type files struct {
 	target   string // the absolute path as it was given, links and all
 	walPath  string
 	database os.FileInfo
-	wal      atomic.Pointer[os.FileInfo] // once one has been seen
+	wal      atomic.Pointer[walFile] // once one has been seen
 }
 
 // sighting is what check saw of the files.
@@ -33,12 +33,12 @@ func (f *files) check() (sighting, error) {
 		return sighting{}, fmt.Errorf("%w: %s was deleted or replaced while it was open; open it again", backend.ErrReplaced, f.target)
 	}
 	seen := sighting{names: int(hardLinks(database))}
-	wal, err := os.Stat(f.walPath)
+	wal, size, err := statWAL(f.walPath)
 	if err == nil {
 		f.wal.CompareAndSwap(nil, &wal)
-		seen.walBytes = wal.Size()
+		seen.walBytes = size
 	}
-	if first := f.wal.Load(); first != nil && !os.SameFile(*first, wal) {
+	if first := f.wal.Load(); first != nil && !first.is(wal) {
 		return sighting{}, fmt.Errorf("%w: %s was deleted or replaced while it was open; open the store again", backend.ErrReplaced, f.walPath)
 	}
 	return seen, nil
