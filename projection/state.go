@@ -96,12 +96,15 @@ func List[P, K, R any](state *State[K, R]) func(prefix P) []R {
 	if err != nil {
 		p.mistake = fmt.Errorf("listing %s: %w", state.typed.Table.Shape.Name, err)
 	}
-	columns := table.Leading(n)
+	var by *table.Lookup
+	if err == nil && p.scope != nil {
+		by = state.overlay.Table().ByPrefix(n)
+	}
 	return func(prefix P) []R {
 		p.mustBeHandling()
 		packed, err := pack(nil, &prefix)
 		p.must(err)
-		listed, err := state.overlay.List(columns, string(packed))
+		listed, err := state.overlay.List(by, string(packed))
 		p.mustRead(err)
 		rows := make([]R, len(listed))
 		for i, row := range listed {

@@ -22,8 +22,8 @@ type livePass struct {
 // liveTables reads the stored rows in whichever transaction has the livePass.
 type liveTables struct{ session *catalog.Session }
 
-func (l *liveTables) Stored(sql, values string) iter.Seq2[string, error] {
-	return table.Stored(l.session.Tx, sql, values)
+func (l *liveTables) Stored(by *table.Lookup, values string) iter.Seq2[string, error] {
+	return by.Rows(l.session.Tx, values)
 }
 
 func (l *liveTables) StartedEmpty() bool { return l.session.Head == 0 }

@@ -120,9 +120,18 @@ func planField(sf reflect.StructField, tag string, foreign bool) (f field, err e
 			f.indexed = true
 		case "json":
 			how.asJSON = true
+		case "text":
+			how.asText = true
+		case "decimal":
+			how.asDecimal = true
+		case "native":
+			how.native = true
 		default:
-			return f, fmt.Errorf("unknown option %q; the options are key, index, json and default=", option)
+			return f, fmt.Errorf("unknown option %q; the options are key, index, json, text, decimal, native and default=", option)
 		}
+	}
+	if how.asJSON && (how.asText || how.asDecimal) {
+		return f, errors.New("json does not go with text or decimal; choose one")
 	}
 	f.Column, f.accessor, err = planType(sf.Type, how)
 	if err != nil {
@@ -131,8 +140,9 @@ func planField(sf reflect.StructField, tag string, foreign bool) (f field, err e
 	f.Name = name
 	f.goName = sf.Name
 	f.goType = sf.Type
-	if f.key && (f.Nullable || f.Type == data.TypeJSON) {
-		return f, errors.New("a key cannot be nullable or JSON")
+	f.Foreign = foreign
+	if f.key && (f.Nullable || f.Type == data.TypeJSON || f.Type == data.TypeJSONB) {
+		return f, errors.New("a key cannot be nullable or JSON; tag a type such as a UUID or a decimal with text or decimal")
 	}
 	if defaulted {
 		if err := f.planDefault(fallback); err != nil {
@@ -169,14 +179,20 @@ func (f *field) planDefault(text string) error {
 		if err != nil {
 			return errors.New("it is not an RFC 3339 time")
 		}
-	case data.TypeBlob:
-		return errors.New("bytes take no default; make the field a pointer")
+	case data.TypeBlob, data.TypeTimestamp:
+		return errors.New("bytes and native times take no default; make the field a pointer")
 	}
 	if value.Class != data.ClassText {
 		text = value.String()
 	}
 	f.Default = &text
-	return f.set(reflect.New(f.goType).UnsafePointer(), value)
+	sample := reflect.New(f.goType).UnsafePointer()
+	err := f.set(sample, value)
+	if err == nil && (f.Marshalled || f.Type == data.TypeDecimal || f.Type == data.TypeJSONB) {
+		value, err = f.get(sample)
+		f.Default = &value.Text // Filters find a value only in the form that is stored.
+	}
+	return err
 }
 
 // planPrefix maps a type onto the leading key columns.

@@ -13,6 +13,9 @@
 //	db:"owner,index"     indexed; pass an [Index] to New for several columns
 //	db:"tier,default=1"  what rows older than the column read as; must come last
 //	db:"note,json"       stored as JSON whatever its type
+//	db:"id,text"         stored as the text of its MarshalText, as for a uuid.UUID
+//	db:"price,decimal"   an exact number: a string, or a type whose text is one
+//	db:"id,native"       on PostgreSQL a uuid, a timestamptz or a jsonb
 //	db:",inline"         a struct whose fields are columns, as an embedded one's are
 //	db:"-"               not stored
 //
@@ -20,7 +23,14 @@
 // own, and so are named types of them. A pointer or an sql.Null type makes one
 // nullable. Slices, arrays, maps and other structs are stored as JSON text.
 //
+// A decimal is a numeric on PostgreSQL and text on SQLite, and orders by value on both.
+// Types such as shopspring/decimal's and apd's work as they are.
+//
 // # Hazards
+//
+// A decimal keeps its value but not its scale, so 12.50 reads back as 12.5. It may have
+// 1,000 digits on each side of its point. On SQLite an index on one serves Eq and In,
+// but not a range or an order. A text column orders by its text.
 //
 // A time is stored as microseconds since 1970 and read back in UTC. A nil slice
 // or map is read back empty. What some database could not hold exactly is refused

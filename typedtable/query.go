@@ -3,7 +3,7 @@ package typedtable
 import (
 	"fmt"
 	"iter"
-	"strings"
+	"unsafe"
 
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/data"
@@ -26,6 +26,29 @@ type Query struct {
 	Descending bool
 	// Limit is the most rows to return. Zero is no limit.
 	Limit int
+	// After, from [Table.After], starts the rows after one of them. Give it the last row of
+	// a page to get the next. Unlike an offset, it repeats and misses no row when others
+	// are added or removed.
+	After Bookmark
+}
+
+// Bookmark is a row's place in whatever order a [Query] has. The zero Bookmark is the start.
+type Bookmark struct {
+	table   *table.Table
+	valueOf func(column string) (data.Value, error)
+}
+
+// After returns the place of a row, which need not exist. Only its key and the columns that
+// the query orders by are used.
+func (t *Table[K, R]) After(row R) Bookmark {
+	return Bookmark{table: t.table, valueOf: func(column string) (data.Value, error) {
+		f := &t.codec.fields[t.codec.shape.Index(column)]
+		v, err := f.get(unsafe.Add(unsafe.Pointer(&row), f.offset))
+		if err != nil {
+			return v, t.codec.refuse(f, err)
+		}
+		return v, nil
+	}}
 }
 
 // Get returns the row with a key, and whether there is one.
@@ -51,7 +74,7 @@ func getPacked(from table.Reader, t *table.Table, key []byte) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	for row, err := range table.Stored(db, t.SelectByKey(), string(key)) {
+	for row, err := range t.ByKey().Rows(db, string(key)) {
 		return row, err
 	}
 	return "", nil
@@ -88,42 +111,60 @@ func selectRows(from table.Reader, t *table.Table, q Query) (data.Rows, error) {
 	}
 	lister, buffered := from.Buffer(t).(table.Lister)
 	if prefix, isPrefix := keyPrefix(t.Shape, filters, q); buffered && isPrefix {
-		rows, err := lister.List(table.Leading(len(filters)), prefix)
+		rows, err := lister.List(t.ByPrefix(len(filters)), prefix)
 		return unpacked(rows), err
 	}
 
 	if q.Limit < 0 {
 		return nil, fmt.Errorf("%s: the limit %d is negative; use 0 for none", t.Shape.Name, q.Limit)
 	}
-	var args backend.Args
-	conditions, err := t.Conditions("t", filters, &args)
-	if err != nil {
-		return nil, err
-	}
-	order, err := orderBy(t, q)
-	if err != nil {
-		return nil, err
-	}
 	db, err := from.Flush(t.Shape.Name)
 	if err != nil {
 		return nil, err
 	}
-	return backend.Limited(db, t.Select(conditions)+order, args, q.Limit), nil
+	var args backend.Args
+	conditions, err := t.Conditions(db, "t", filters, &args)
+	if err != nil {
+		return nil, err
+	}
+	order, err := t.Order(db, q.OrderBy, q.Descending, &args)
+	if err != nil {
+		return nil, err
+	}
+	if q.After.table != nil {
+		later, err := q.After.condition(t, order)
+		if err != nil {
+			return nil, err
+		}
+		conditions = append(conditions, later)
+	}
+	return backend.Limited(db, t.Select(conditions)+order.Clause(), args, q.Limit), nil
+}
+
+func (b Bookmark) condition(t *table.Table, order table.Order) (string, error) {
+	if b.table != t.Declared {
+		return "", fmt.Errorf("%s: the query's After is a row of %s", t.Shape.Name, b.table.Shape.Name)
+	}
+	return order.After(b.valueOf)
 }
 
 // keyPrefix recognises a query for the rows that share leading key columns,
 // which a write transaction can answer without flushing.
 func keyPrefix(shape *data.Shape, filters []table.Filter, q Query) (string, bool) {
-	if len(filters) == 0 || len(filters) > shape.Keys || len(q.OrderBy) > 0 || q.Descending || q.Limit != 0 {
+	if len(filters) == 0 || len(filters) > shape.Keys || len(q.OrderBy) > 0 || q.Descending || q.Limit != 0 || q.After.table != nil {
 		return "", false
 	}
 	var prefix []byte
 	for i, f := range filters {
 		key := shape.Columns[i]
-		if f.Op != "=" || f.Err != nil || f.Column != key.Name || f.Type != key.Type {
+		if f.Op != "=" || f.Column != key.Name {
 			return "", false
 		}
-		prefix = data.Pack(prefix, f.Values[0])
+		values, err := f.Values(key)
+		if err != nil || values[0].Class != key.Type.Class() {
+			return "", false
+		}
+		prefix = data.Pack(prefix, values[0])
 	}
 	return string(prefix), true
 }
@@ -136,29 +177,4 @@ func unpacked(rows []string) data.Rows {
 			}
 		}
 	}
-}
-
-// orderBy renders the query's order, with the key to break ties.
-func orderBy(t *table.Table, q Query) (string, error) {
-	names := t.Shape.EndingWithKey(q.OrderBy)
-	direction, nulls := "", " NULLS FIRST"
-	if q.Descending {
-		direction, nulls = " DESC", " NULLS LAST"
-	}
-	var terms []string
-	for _, name := range names {
-		column, err := t.Column(name)
-		if err != nil {
-			return "", err
-		}
-		if column.Unordered {
-			return "", &data.ValueError{Table: t.Shape.Name, Column: name, Err: table.ErrUnordered}
-		}
-		term := "t." + backend.Quote(name) + direction
-		if column.Nullable {
-			term += nulls
-		}
-		terms = append(terms, term)
-	}
-	return " ORDER BY " + strings.Join(terms, ", "), nil
 }

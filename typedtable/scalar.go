@@ -51,8 +51,8 @@ var scalars = map[reflect.Kind]struct {
 
 // storage is what decides a field's column, beside its type.
 type storage struct {
-	asJSON  bool // its tag asks for JSON
-	foreign bool // another program writes it
+	asJSON, asText, asDecimal, native bool // its tag's options
+	foreign                           bool // another program writes it
 }
 
 // planType chooses the column and the accessor for a Go type.
@@ -63,6 +63,12 @@ func planType(t reflect.Type, how storage) (data.Column, accessor, error) {
 		return planNullable(t.Elem(), how, func(inner accessor) accessor { return pointer(t.Elem(), inner) })
 	case isSQLNull(t):
 		return planNullable(t.Field(0).Type, how, func(inner accessor) accessor { return sqlNull(t, inner) })
+	case how.native:
+		return planNative(t, how)
+	case how.asDecimal:
+		return planDecimal(t)
+	case how.asText:
+		return planText(t)
 	case how.asJSON:
 	case isScalar:
 		return data.Column{Type: scalar.columnType, Traits: rangeTraits(t, "$")}, scalar.accessor, nil

@@ -125,10 +125,17 @@ type Gates interface {
 
 // Querier runs queries. Other statements may run while their rows are read.
 type Querier interface {
+	Dialect
 	// Query is for a result that is known to be small.
 	Query(sql string, args ...data.Value) data.Rows
 	// Stream is for a result of any size.
 	Stream(sql string, args ...data.Value) data.Rows
+}
+
+// Dialect renders what each database spells in its own way.
+type Dialect interface {
+	// DecimalOrder renders an expression that compares and sorts by the value of a decimal one.
+	DecimalOrder(expression string) string
 }
 
 // Writer changes rows. A write may be sent late, so its error may come from a later call.

@@ -48,7 +48,7 @@ type Column struct {
 
 // Holds reports whether the column's type lets it hold values of a declared type.
 func (c Column) Holds(declared data.Type) bool {
-	return c.Classes == nil || slices.Contains(c.Classes, declared.Class())
+	return c.Classes == nil || declared == data.TypeDecimal || slices.Contains(c.Classes, declared.Class())
 }
 
 // AddIndexColumn adds a column to an index. Each index's columns come together, in order.

@@ -24,15 +24,24 @@ const (
 	TypeJSON Type = "json"
 )
 
+// These are PostgreSQL's own types there. Elsewhere, and in packed rows, a timestamp is as
+// a Time, and the rest are text in the one form that Canonical gives.
+const (
+	TypeDecimal   Type = "decimal"
+	TypeUUID      Type = "uuid"
+	TypeTimestamp Type = "timestamp"
+	TypeJSONB     Type = "jsonb"
+)
+
 // Types lists the column types, the plainest first.
-var Types = []Type{TypeInt, TypeReal, TypeText, TypeBlob, TypeBool, TypeTime, TypeJSON}
+var Types = []Type{TypeInt, TypeReal, TypeText, TypeBlob, TypeBool, TypeTime, TypeJSON, TypeDecimal, TypeUUID, TypeTimestamp, TypeJSONB}
 
 // Class returns the storage class of the type's values.
 func (t Type) Class() Class {
 	switch t {
 	case TypeReal:
 		return ClassReal
-	case TypeText, TypeJSON:
+	case TypeText, TypeJSON, TypeDecimal, TypeUUID, TypeJSONB:
 		return ClassText
 	case TypeBlob:
 		return ClassBlob
@@ -56,6 +65,18 @@ type Column struct {
 	Traits []Trait `json:"-"`
 	// Unordered says that the stored values do not sort as the values that they stand for.
 	Unordered bool `json:"-"`
+	// Marshalled says that its values are the text which their type makes of itself.
+	Marshalled bool `json:"-"`
+	// Foreign says that another program writes it, and so in no canonical form.
+	Foreign bool `json:"-"`
+}
+
+// Parameter returns one of the column's values, ready to be a statement's parameter.
+func (c *Column) Parameter(v Value) Value {
+	if c.Type == TypeTimestamp && v.Class == ClassInt {
+		v.Class = ClassTimestamp
+	}
+	return v
 }
 
 // Trait is something that decides which stored values a declaration can read. Its JSON
@@ -114,6 +135,24 @@ func (s *Shape) KeyNames() []string { return s.Names()[:s.Keys] }
 func (s *Shape) EndingWithKey(columns []string) []string {
 	rest := slices.DeleteFunc(s.KeyNames(), func(key string) bool { return slices.Contains(columns, key) })
 	return slices.Concat(columns, rest)
+}
+
+// CompareKeys orders two packed keys by their values. That is by their bytes, but for decimals.
+func (s *Shape) CompareKeys(a, b string) int {
+	if !slices.ContainsFunc(s.Columns[:s.Keys], func(c Column) bool { return c.Type == TypeDecimal }) {
+		return strings.Compare(a, b)
+	}
+	for i := range s.Keys {
+		x, y := Leading(a, 1), Leading(b, 1)
+		if x != y && s.Columns[i].Type == TypeDecimal {
+			return strings.Compare(DecimalOrder(UnpackAll(x)[0].Text), DecimalOrder(UnpackAll(y)[0].Text))
+		}
+		if x != y {
+			return strings.Compare(x, y)
+		}
+		a, b = a[len(x):], b[len(y):]
+	}
+	return 0
 }
 
 // Describe renders the leading columns of a packed row as name=value pairs.

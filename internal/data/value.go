@@ -16,7 +16,7 @@ import (
 // Class is the storage class of a Value.
 type Class uint8
 
-// The storage classes. All but the last are SQLite's.
+// The storage classes. All but the last two are SQLite's.
 const (
 	ClassNull Class = iota
 	ClassInt
@@ -25,6 +25,8 @@ const (
 	ClassBlob
 	// ClassOther is a value of some other type, which no column can take. Its Text shows it.
 	ClassOther
+	// ClassTimestamp is a parameter for a column of TypeTimestamp. No row holds one.
+	ClassTimestamp
 )
 
 // Value is one database value. The zero Value is NULL.
@@ -117,7 +119,7 @@ func FromDriver(x any) Value {
 // Driver converts v to what a database/sql driver takes.
 func (v Value) Driver() any {
 	switch v.Class {
-	case ClassInt:
+	case ClassInt, ClassTimestamp:
 		return v.Int
 	case ClassReal:
 		return v.Float()

@@ -1,6 +1,9 @@
 package fold
 
-import "github.com/refold/refold/internal/data"
+import (
+	"github.com/refold/refold/internal/data"
+	"github.com/refold/refold/internal/table"
+)
 
 // cached is a State over a live table. It holds what one transaction has read or
 // written since its last drain, and reads the table for anything else.
@@ -15,8 +18,13 @@ type cached struct {
 	listed                       map[listing]bool // the groups whose stored rows are all among the entries
 }
 
-// listing names a group of rows: the statement that reads it, and its packed values.
-type listing struct{ sql, values string }
+// listing names a group of rows: those that have some packed values in a lookup's columns.
+type listing struct {
+	by     *table.Lookup
+	values string
+}
+
+func (c *cached) Table() *table.Table { return c.buffer.table }
 
 func (c *cached) Get(key []byte) (string, error) {
 	if e := c.entries[string(key)]; e != nil {
@@ -49,14 +57,14 @@ func (c *cached) set(key, row string) {
 	e.origin = c.buffer.record.Origin()
 }
 
-func (c *cached) List(columns []int, values string) ([]string, error) {
-	group := listing{sql: c.buffer.table.SelectBy(columns, values), values: values}
+func (c *cached) List(by *table.Lookup, values string) ([]string, error) {
+	group := listing{by: by, values: values}
 	if !c.listed[group] {
 		if err := c.load(group); err != nil {
 			return nil, err
 		}
 	}
-	listed := c.groups.keys(columns, values, c.allRows)
+	listed := c.groups.keys(by, values, c.allRows)
 	for i, key := range listed {
 		listed[i] = c.entries[key].row
 	}
@@ -74,7 +82,7 @@ func (c *cached) allRows(yield func(key, row string) bool) {
 // load reads the stored rows of a group. An entry that exists is newer, and stays.
 func (c *cached) load(group listing) error {
 	before := c.newBytes
-	for row, err := range c.ground.stored(group.sql, group.values) {
+	for row, err := range c.ground.stored(group.by, group.values) {
 		if err != nil {
 			return err
 		}

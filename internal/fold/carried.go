@@ -2,6 +2,7 @@ package fold
 
 import (
 	"github.com/refold/refold/internal/data"
+	"github.com/refold/refold/internal/table"
 )
 
 // carried is a State that holds its whole table in memory. Its rows wait for the end of
@@ -16,6 +17,8 @@ type carried struct {
 	// have been written since, so that a drain costs nothing for the rest.
 	written map[string]*entry
 }
+
+func (c *carried) Table() *table.Table { return c.buffer.table }
 
 func (c *carried) Get(key []byte) (string, error) { return c.rows.get(key), nil }
 
@@ -55,8 +58,8 @@ func (c *carried) note(packedKey []byte, before string, after []byte) {
 	c.written[key].origin = c.buffer.record.Origin()
 }
 
-func (c *carried) List(columns []int, values string) ([]string, error) {
-	listed := c.groups.keys(columns, values, c.rows.all)
+func (c *carried) List(by *table.Lookup, values string) ([]string, error) {
+	listed := c.groups.keys(by, values, c.rows.all)
 	for i, key := range listed {
 		listed[i] = c.rows.get([]byte(key))
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/refold/refold/internal/data"
+	"github.com/refold/refold/internal/table"
 )
 
 // groups indexes an overlay's rows by each list of columns that has been listed by. So a listing
@@ -45,9 +46,10 @@ func (g *grouping) update(key, before, after string) {
 	g.keys[to][strings.Clone(key)] = struct{}{}
 }
 
-// keys returns in order the keys of the rows that have some packed values in some columns. The
+// keys returns in order the keys of the rows that have some packed values in a lookup's columns. The
 // first listing by those columns goes through all, which gives each key with its row.
-func (gs *groups) keys(columns []int, values string, all iter.Seq2[string, string]) []string {
+func (gs *groups) keys(by *table.Lookup, values string, all iter.Seq2[string, string]) []string {
+	columns := by.Columns
 	i := slices.IndexFunc(gs.groupings, func(g *grouping) bool { return slices.Equal(g.columns, columns) })
 	if i < 0 {
 		i = len(gs.groupings)
@@ -56,5 +58,5 @@ func (gs *groups) keys(columns []int, values string, all iter.Seq2[string, strin
 			gs.groupings[i].update(key, "", row)
 		}
 	}
-	return slices.Sorted(maps.Keys(gs.groupings[i].keys[values]))
+	return slices.SortedFunc(maps.Keys(gs.groupings[i].keys[values]), by.Table.Shape.CompareKeys)
 }

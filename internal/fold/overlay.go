@@ -21,6 +21,8 @@ type Overlay interface {
 type State interface {
 	Overlay
 	table.Lister
+	// Table returns the table, under the name that holds its rows.
+	Table() *table.Table
 	// Put inserts or replaces a row, whose first keyLen bytes are its key.
 	Put(row []byte, keyLen int)
 	Delete(key []byte)
@@ -29,8 +31,8 @@ type State interface {
 // Ground is what a pass's overlays lie over: [Live] tables, or [Nothing].
 type Ground interface {
 	newState(buffer) State
-	// stored returns the rows under an overlay that one of a table's statements finds.
-	stored(sql, values string) iter.Seq2[string, error]
+	// stored returns the rows under an overlay that have some packed values.
+	stored(by *table.Lookup, values string) iter.Seq2[string, error]
 	// startedEmpty reports whether the tables hold only what this pass has drained.
 	startedEmpty() bool
 	// allowsReadAhead reports whether handlers leave the connection to the cursor.
@@ -49,7 +51,7 @@ func (n Nothing) newState(b buffer) State {
 	return &carried{buffer: b, reportRemovals: n.ReportRemovals}
 }
 
-func (Nothing) stored(string, string) iter.Seq2[string, error] {
+func (Nothing) stored(*table.Lookup, string) iter.Seq2[string, error] {
 	return func(func(string, error) bool) {}
 }
 
@@ -62,16 +64,16 @@ type Live struct{ Tables Tables }
 
 // Tables reads the stored rows, in the transaction that a pass is working in.
 type Tables interface {
-	// Stored is table.Stored in that transaction.
-	Stored(sql, values string) iter.Seq2[string, error]
+	// Stored returns the packed rows that have some packed values, in any order.
+	Stored(by *table.Lookup, values string) iter.Seq2[string, error]
 	// StartedEmpty reports whether every table was empty when the transaction began.
 	StartedEmpty() bool
 }
 
 func (l Live) newState(b buffer) State { return &cached{buffer: b, ground: l} }
 
-func (l Live) stored(sql, values string) iter.Seq2[string, error] {
-	return l.Tables.Stored(sql, values)
+func (l Live) stored(by *table.Lookup, values string) iter.Seq2[string, error] {
+	return l.Tables.Stored(by, values)
 }
 
 func (l Live) startedEmpty() bool  { return l.Tables.StartedEmpty() }
@@ -79,7 +81,7 @@ func (Live) allowsReadAhead() bool { return false }
 
 // storedRow returns the row under an overlay that has a key, or "".
 func storedRow(ground Ground, t *table.Table, key string) (string, error) {
-	for row, err := range ground.stored(t.SelectByKey(), key) {
+	for row, err := range ground.stored(t.ByKey(), key) {
 		return row, err
 	}
 	return "", nil

@@ -148,7 +148,7 @@ func (s *statement) keepMatch(m Match, alias string) error {
 	if inHeader {
 		alias = "h"
 	}
-	conditions, err := m.Table.Conditions(alias, m.Filters, &s.args)
+	conditions, err := m.Table.Conditions(s.db, alias, m.Filters, &s.args)
 	if err != nil {
 		return err
 	}

@@ -13,6 +13,7 @@ import (
 // statement builds every SELECT of history: the header, under the alias h, LEFT JOINed
 // to the wanted capability tables, in seq order.
 type statement struct {
+	db      backend.Dialect
 	history History
 	layout  *Layout
 	stored  *Stored
@@ -58,7 +59,8 @@ func (s selection) presentIn(row []data.Value) bool {
 // newStatement starts a statement that selects only the header.
 func (r Reader) newStatement() *statement {
 	layout := r.History.Layout()
-	s := &statement{history: r.History, layout: layout, stored: r.Stored, selections: make([]selection, len(layout.Capabilities))}
+	s := &statement{db: r.DB, history: r.History, layout: layout, stored: r.Stored}
+	s.selections = make([]selection, len(layout.Capabilities))
 	table := r.Stored.Tables[layout.Header.Name]
 	s.columns = []string{r.History.selectColumn(table, "h", layout.Header.Position), r.History.kindExpression(), "NULL"}
 	if layout.Header.Time != "" {

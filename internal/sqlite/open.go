@@ -162,6 +162,9 @@ type connector struct{ dsn, setup string }
 
 func (c connector) Driver() driver.Driver {
 	return &sqlite3.SQLiteDriver{ConnectHook: func(conn *sqlite3.SQLiteConn) error {
+		if err := conn.RegisterFunc(decimalFunction, orderDecimal, true); err != nil {
+			return err
+		}
 		_, err := conn.Exec(c.setup, nil)
 		return err
 	}}

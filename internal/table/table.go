@@ -3,9 +3,8 @@
 package table
 
 import (
-	"iter"
 	"reflect"
-	"strconv"
+	"slices"
 
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/data"
@@ -18,8 +17,8 @@ type Table struct {
 	// Declared is the table that an author's code holds. That is this one, unless this
 	// one came from Named.
 	Declared *Table
-	// selectByPrefix holds the SELECT for each number of leading key columns.
-	selectByPrefix []string
+	// byPrefix holds the lookup by each number of leading key columns.
+	byPrefix []*Lookup
 }
 
 // Codec moves rows between their packed form and their author's. A row passed as any
@@ -77,11 +76,10 @@ type KeyPacker func(dst []byte, key any) ([]byte, error)
 func New(shape *data.Shape, codec Codec) *Table {
 	t := &Table{Shape: shape, Codec: codec}
 	t.Declared = t
-	var conditions []string
-	for i, key := range shape.KeyNames() {
-		conditions = append(conditions, "t."+backend.Quote(key)+" = $"+strconv.Itoa(i+1))
-		// With an ORDER BY, SQLite would compile the statement again for each new argument.
-		t.selectByPrefix = append(t.selectByPrefix, t.Select(conditions))
+	var places []int
+	for i := range shape.Keys {
+		places = append(slices.Clip(places), i)
+		t.byPrefix = append(t.byPrefix, t.By(places))
 	}
 	return t
 }
@@ -96,36 +94,6 @@ func (t *Table) Named(name string) *Table {
 // Select renders a SELECT of every column, from the table under the alias t.
 func (t *Table) Select(conditions []string) string {
 	return "SELECT " + backend.List("t.", t.Shape.Names()) + " FROM " + backend.Quote(t.Shape.Name) + " t" + backend.Where(conditions)
-}
-
-// SelectByKey returns the statement by which Stored finds the row with a key.
-func (t *Table) SelectByKey() string { return t.selectByPrefix[t.Shape.Keys-1] }
-
-// SelectBy returns the statement by which Stored finds the rows that have some packed values in the
-// columns at these places.
-func (t *Table) SelectBy(columns []int, _ string) string {
-	return t.selectByPrefix[len(columns)-1]
-}
-
-// Leading returns the places of the first n columns.
-func Leading(n int) []int {
-	places := make([]int, n)
-	for i := range places {
-		places[i] = i
-	}
-	return places
-}
-
-// Stored runs one of a table's statements with some packed values, and gives its rows packed.
-func Stored(q backend.Querier, sql, values string) iter.Seq2[string, error] {
-	return func(yield func(string, error) bool) {
-		scratch := make([]byte, 0, 128)
-		for row, err := range q.Query(sql, data.UnpackAll(values)...) {
-			if !yield(string(data.PackAll(scratch, row)), err) {
-				return
-			}
-		}
-	}
 }
 
 // Reader is a transaction as reads of tables and of history see it.
@@ -149,6 +117,6 @@ type Buffer interface {
 // Lister is a Buffer that can also list rows.
 type Lister interface {
 	Buffer
-	// List returns in key order the rows that have some packed values in the columns at these places.
-	List(columns []int, values string) ([]string, error)
+	// List returns in key order the rows that have some packed values in a lookup's columns.
+	List(by *Lookup, values string) ([]string, error)
 }

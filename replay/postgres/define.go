@@ -12,16 +12,6 @@ import (
 // byteOrder is the collation under which text orders by its bytes.
 const byteOrder = `"C"`
 
-var typeNames = [...]string{data.ClassInt: "bigint", data.ClassReal: "double precision", data.ClassText: "text", data.ClassBlob: "bytea"}
-
-// typeName keeps JSON as text, so that it is stored and compared byte for byte.
-func typeName(of data.Type) string {
-	if of == data.TypeBool {
-		return "boolean"
-	}
-	return typeNames[of.Class()]
-}
-
 func columnDefinition(c data.Column) string {
 	sqlType := typeName(c.Type)
 	if sqlType == "text" {

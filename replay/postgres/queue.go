@@ -102,16 +102,3 @@ func (t *tx) send(conn *pgx.Conn) (last result, err error) {
 	}
 	return last, nil
 }
-
-// arguments sends numbers as text, which the server converts to each parameter's type.
-func arguments(values []data.Value) []any {
-	args := make([]any, len(values))
-	for i, v := range values {
-		if v.Class == data.ClassInt || v.Class == data.ClassReal {
-			args[i] = v.String()
-		} else {
-			args[i] = v.Driver()
-		}
-	}
-	return args
-}

@@ -2,12 +2,10 @@ package postgres
 
 import (
 	"cmp"
-	"encoding/binary"
 	"errors"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/refold/refold/internal/data"
@@ -64,24 +62,6 @@ func (r *result) add(types *pgtype.Map, from pgx.Rows) error {
 	r.values = r.values[:start]
 	_, err := r.overflow.AddRow(row, 0)
 	return err
-}
-
-// decode reads the commonest types itself, which halves the time of a scan.
-func decode(types *pgtype.Map, column *pgconn.FieldDescription, raw []byte) (data.Value, error) {
-	switch {
-	case raw == nil:
-		return data.Value{}, nil
-	case column.DataTypeOID == pgtype.TextOID:
-		return data.Text(string(raw)), nil
-	case column.DataTypeOID == pgtype.Int8OID && column.Format == pgx.BinaryFormatCode:
-		return data.Int(int64(binary.BigEndian.Uint64(raw))), nil
-	}
-	known, found := types.TypeForOID(column.DataTypeOID)
-	if !found {
-		return data.Text(string(raw)), nil
-	}
-	value, err := known.Codec.DecodeValue(types, column.DataTypeOID, column.Format, raw)
-	return data.FromDriver(value), err
 }
 
 // yieldAndClose yields each row, and reports whether the reader wants more.

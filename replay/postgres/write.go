@@ -32,6 +32,9 @@ func (t *tx) Write(c data.Change) error {
 		var sql string
 		for i := range c.Rows.Len() {
 			values := data.UnpackAll(c.Rows.Row(i))
+			for j, v := range values {
+				values[j] = c.Table.Columns[j].Parameter(v)
+			}
 			if i == 0 {
 				sql = backend.WriteStatement(c.Table, c.Op, "("+new(backend.Args).Add(values...)+")")
 			}
@@ -58,7 +61,10 @@ var copyLine = regexp.MustCompile(`(\d+)\D*$`)
 
 func (t *tx) copy(c data.Change) error {
 	sql := "COPY " + backend.Quote(c.Table.Name) + " (" + backend.List("", c.Table.Names()) + ") FROM STDIN (FORMAT binary)"
-	stream := encode(c)
+	stream, err := encode(c)
+	if err != nil {
+		return err
+	}
 	return t.afterQueue(sql, func(conn *pgx.Conn) error {
 		_, err := conn.PgConn().CopyFrom(t.ctx, bytes.NewReader(stream), sql)
 		if !isDuplicateKey(err) {
@@ -83,25 +89,25 @@ func failedLine(err error) int {
 }
 
 // encode renders rows in COPY's binary format.
-func encode(c data.Change) []byte {
-	out := append(make([]byte, 0, c.Rows.Size()), "PGCOPY\n\xff\r\n\x00"+"\x00\x00\x00\x00\x00\x00\x00\x00"...)
+func encode(c data.Change) (out []byte, err error) {
+	out = append(make([]byte, 0, c.Rows.Size()), "PGCOPY\n\xff\r\n\x00"+"\x00\x00\x00\x00\x00\x00\x00\x00"...)
 	for i := range c.Rows.Len() {
 		out = binary.BigEndian.AppendUint16(out, uint16(len(c.Table.Columns)))
 		row := c.Rows.Row(i)
 		for j := range c.Table.Columns {
 			var v data.Value
 			v, row = data.Unpack(row)
-			switch {
-			case v.Class == data.ClassNull:
-				out = append(out, 0xff, 0xff, 0xff, 0xff)
-			case c.Table.Columns[j].Type == data.TypeBool:
-				out = append(out, 0, 0, 0, 1, byte(v.Int))
-			case v.Class == data.ClassInt || v.Class == data.ClassReal:
-				out = binary.BigEndian.AppendUint64(append(out, 0, 0, 0, 8), uint64(v.Int))
-			default:
-				out = append(binary.BigEndian.AppendUint32(out, uint32(len(v.Text))), v.Text...)
+			out = append(out, 0xff, 0xff, 0xff, 0xff) // This is the length of NULL, and room for any other.
+			if v.Class == data.ClassNull {
+				continue
 			}
+			start := len(out)
+			out, err = appendBinary(out, c.Table.Columns[j].Type, v)
+			if err != nil {
+				return nil, err
+			}
+			binary.BigEndian.PutUint32(out[start-4:], uint32(len(out)-start))
 		}
 	}
-	return append(out, 0xff, 0xff)
+	return append(out, 0xff, 0xff), nil
 }

@@ -79,7 +79,7 @@ func (p *patch) giveUpIfHopeless(db backend.Querier, rows *data.Batch, head int6
 	const samples, mostEqual = 32, 4
 	equal := 0
 	for i := 0; i < rows.Len(); i += rows.Len() / samples {
-		found, err := data.Collect(table.Stored(db, p.table.SelectByKey(), rows.Key(i)))
+		found, err := data.Collect(p.table.ByKey().Rows(db, rows.Key(i)))
 		if err != nil {
 			return err
 		}
