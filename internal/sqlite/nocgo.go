@@ -2,6 +2,15 @@
 
 package sqlite
 
-// Open stops the build, with a name that says why. Without cgo, go-sqlite3 would
-// compile to a stub that fails only when a program opens a database.
-var Open = refold_needs_cgo_for_SQLite__install_a_C_compiler_and_set_CGO_ENABLED_to_1
+import (
+	"context"
+	"fmt"
+
+	"github.com/refold/refold/internal/backend"
+)
+
+// Open refuses every file, since the SQLite driver is written in C.
+func Open(_ context.Context, config backend.Config) (backend.DB, error) {
+	const advice = "build it with CGO_ENABLED=1 and a C compiler, or give a postgres:// URL"
+	return nil, fmt.Errorf("%s: SQLite needs cgo, and this program was built without it; %s", config.Target, advice)
+}
