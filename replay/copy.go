@@ -87,7 +87,7 @@ func (s *Store) copyTo(ctx context.Context, path string, options CopyOptions) (_
 	settings := s.options
 	settings.ReadOnly = false
 	settings.RelaxedSync = false
-	config := settings.backendConfig(ctx, path, s.schema)
+	config := settings.backendConfig(path, s.schema)
 	config.Create = true
 	db, err := sqlite.Open(ctx, config)
 	if err != nil {

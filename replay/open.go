@@ -38,7 +38,7 @@ func connect(ctx context.Context, target string, schema *catalog.Schema, options
 	if err != nil {
 		return nil, err
 	}
-	db, err := open(ctx, options.backendConfig(ctx, target, schema))
+	db, err := open(ctx, options.backendConfig(target, schema))
 	if err != nil {
 		return nil, err
 	}

@@ -2,7 +2,6 @@ package replay
 
 import (
 	"cmp"
-	"context"
 	"log/slog"
 	"slices"
 	"time"
@@ -15,7 +14,8 @@ import (
 // Options says how to open a store. The zero value opens a SQLite file to write,
 // creating it if need be, with durable commits.
 type Options struct {
-	// Backend opens postgres:// URLs. Pass postgres.Backend(). A path is always SQLite.
+	// Backend opens postgres:// URLs. Pass postgres.Backend(). A path is always SQLite. With
+	// postgres.Pool or postgres.DB the store borrows your connections, and its target is "".
 	Backend Backend
 	// ReadOnly never creates, migrates or rebuilds, and refuses writes.
 	ReadOnly bool
@@ -49,7 +49,7 @@ type Options struct {
 	// goroutine that asked for the rebuild, comparison or copy.
 	Progress func(done, total int64)
 	// Logger is told of rebuilds and, at debug level, of each statement without its
-	// arguments. Nil logs nothing.
+	// arguments, under the context of the call that ran it. Nil logs nothing.
 	Logger *slog.Logger
 
 	hookBox //nolint:unused // It is reached through its promoted methods.
@@ -100,22 +100,16 @@ func (o Options) withDefaults() Options {
 	return o
 }
 
-func (o Options) backendConfig(ctx context.Context, target string, schema *catalog.Schema) backend.Config {
-	config := backend.Config{
+func (o Options) backendConfig(target string, schema *catalog.Schema) backend.Config {
+	return backend.Config{
 		Target:   target,
 		ReadOnly: o.ReadOnly,
 		Create:   !o.ReadOnly && o.Create != CreateNever && schema.Own() != nil,
 		Relaxed:  o.RelaxedSync,
 		Timeout:  o.Timeout,
+		Logger:   o.Logger,
 		Before:   link.Open(o),
 	}
-	if config.Before == nil && o.Logger.Enabled(ctx, slog.LevelDebug) {
-		config.Before = func(sql string) error {
-			o.Logger.Debug("statement", "sql", sql)
-			return nil
-		}
-	}
-	return config
 }
 
 func (o Options) refusesKind(kind string) bool {

@@ -115,14 +115,14 @@ func (s *Store) rebuild(
 		if err != nil {
 			report.Warnings = append(report.Warnings, "the rebuild stands, but its write-ahead log could not be moved into the file: "+err.Error())
 		}
-		s.options.Logger.Info("rebuilt", "history", s.schema.Name, "tables", len(report.Tables),
+		s.options.Logger.InfoContext(ctx, "rebuilt", "history", s.schema.Name, "tables", len(report.Tables),
 			"records", report.Records, "dry_run", options.DryRun, "took", time.Since(start))
 	}
 	for _, o := range report.Orphans {
-		s.options.Logger.Warn("orphaned rows", "table", o.Table, "parent", o.Parent, "rows", o.Rows)
+		s.options.Logger.WarnContext(ctx, "orphaned rows", "table", o.Table, "parent", o.Parent, "rows", o.Rows)
 	}
 	for _, warning := range report.Warnings {
-		s.options.Logger.Warn("after a rebuild", "warning", warning)
+		s.options.Logger.WarnContext(ctx, "after a rebuild", "warning", warning)
 	}
 	report.Seconds = time.Since(start).Seconds()
 	return report, nil

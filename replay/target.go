@@ -44,10 +44,13 @@ func checkPath(target string) error {
 
 func driverFor(target string, schema *catalog.Schema, other Backend) (backend.Driver, error) {
 	scheme := urlScheme.FindStringSubmatch(target)
+	_, pooled := other.(backend.Pooled)
 	switch {
-	case scheme == nil:
+	case pooled && target != "":
+		return nil, errors.New(`the back end has a pool, which says where the database is; give "" as the target`)
+	case !pooled && scheme == nil:
 		return sqlite.Open, checkPath(target)
-	case scheme[1] != "postgres" && scheme[1] != "postgresql":
+	case !pooled && scheme[1] != "postgres" && scheme[1] != "postgresql":
 		return nil, fmt.Errorf("%s:// is not supported; give a SQLite path or a postgres:// URL", scheme[1])
 	case schema.Own() == nil:
 		return nil, errors.New("only a SQLite log can be adopted; give its path")

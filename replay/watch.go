@@ -117,7 +117,7 @@ func (s *Store) onChange(ctx context.Context, look func() error) error {
 		case ctx.Err() != nil:
 			return ctx.Err()
 		case errors.Is(err, ErrUnavailable), errors.Is(err, ErrLocked), errors.Is(err, ErrUnknownOutcome):
-			s.options.Logger.Warn("watching will resume", "error", err)
+			s.options.Logger.WarnContext(ctx, "watching will resume", "error", err)
 			again = time.After(200 * time.Millisecond)
 		case err != nil:
 			return err

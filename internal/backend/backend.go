@@ -7,6 +7,7 @@ package backend
 
 import (
 	"context"
+	"log/slog"
 	"time"
 
 	"github.com/jmoiron/sqlx"
@@ -17,6 +18,9 @@ import (
 // Driver opens a database.
 type Driver func(context.Context, Config) (DB, error)
 
+// Pooled is a back end that has its connections already, and so needs no target.
+type Pooled interface{ HasPool() }
+
 // Config says how to open a database.
 type Config struct {
 	Target   string
@@ -24,14 +28,18 @@ type Config struct {
 	Create   bool // a missing file may be created
 	Relaxed  bool // a commit need not wait for the disk
 	Timeout  time.Duration
+	Logger   *slog.Logger
 	Before   Hook // or nil
 }
 
 // Hook sees each statement before it runs, and fails it by returning an error.
 type Hook func(sql string) error
 
-// Announce passes a statement to Before.
-func (c *Config) Announce(sql string) error {
+// Announce logs a statement, under its transaction's context, and passes it to Before.
+func (c *Config) Announce(ctx context.Context, sql string) error {
+	if c.Logger != nil && c.Logger.Enabled(ctx, slog.LevelDebug) {
+		c.Logger.DebugContext(ctx, "statement", "sql", sql)
+	}
 	if c.Before == nil {
 		return nil
 	}

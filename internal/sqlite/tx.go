@@ -181,7 +181,7 @@ func (t *tx) start(sql string, use func(*sqlite3.SQLiteConn) error) error {
 	if err := t.ctx.Err(); err != nil {
 		return err
 	}
-	if err := t.db.config.Announce(sql); err != nil {
+	if err := t.db.config.Announce(t.ctx, sql); err != nil {
 		return err
 	}
 	return t.withConn(func(conn *sqlite3.SQLiteConn) error {

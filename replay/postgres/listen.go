@@ -20,7 +20,9 @@ const (
 // Listen wakes on each notification, after each reconnection, and at intervals.
 func (db *database) Listen(ctx context.Context, wake func()) {
 	for ctx.Err() == nil {
-		db.listenOnce(ctx, wake)
+		if db.settings != nil { // A borrowed connection is too dear to keep, so that leaves only the poll.
+			db.listenOnce(ctx, wake)
+		}
 		wake()
 		_ = backend.Sleep(ctx, pollEvery/4)
 	}

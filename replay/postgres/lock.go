@@ -67,7 +67,7 @@ func (t *tx) PassGate(table string) error {
 	lock := statement{sql: "LOCK TABLE " + backend.Quote(table) + " IN ACCESS SHARE MODE"}
 	return t.withConn(func(*pgx.Conn) error {
 		t.queue = slices.Insert(t.queue, 1, lock)
-		return t.db.config.Announce(lock.sql)
+		return t.db.config.Announce(t.ctx, lock.sql)
 	})
 }
 

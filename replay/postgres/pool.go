@@ -12,8 +12,8 @@ import (
 	"github.com/jmoiron/sqlx"
 )
 
-func newPool(settings *pgx.ConnConfig, idle int) *sqlx.DB {
-	pool := sql.OpenDB(connector{stdlib.GetConnector(*settings)})
+func newPool(from driver.Connector, idle int) *sqlx.DB {
+	pool := sql.OpenDB(from)
 	pool.SetMaxIdleConns(idle)
 	return sqlx.NewDb(pool, "pgx")
 }
@@ -34,6 +34,16 @@ func (c connector) Connect(ctx context.Context) (driver.Conn, error) {
 type connection struct {
 	*stdlib.Conn
 	open *callerRows
+	// giveBack ends the loan of a connection from a database/sql pool, and is otherwise nil.
+	giveBack func()
+}
+
+func (c *connection) Close() error {
+	if c.giveBack == nil {
+		return c.Conn.Close()
+	}
+	c.giveBack()
+	return nil
 }
 
 // free returns the driver's connection, ready for another statement.

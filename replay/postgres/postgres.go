@@ -3,7 +3,8 @@
 //
 // Pass [Backend] in replay.Options, and a postgres:// URL works wherever a path
 // does, with the same declarations, handlers and guarantees. The usual PG*
-// variables and search_path apply, and no error or log shows a password.
+// variables and search_path apply, and no error or log shows a password. To use a
+// pool of your own instead, pass [Pool] or [DB].
 //
 // # Hazards
 //
@@ -26,6 +27,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgconn/ctxwatch"
+	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/jmoiron/sqlx"
 
 	"github.com/refold/refold/internal/backend"
@@ -39,7 +41,7 @@ func Backend() replay.Backend { return link.Hide[backend.Driver](open) }
 type database struct {
 	config   backend.Config
 	name     string
-	settings *pgx.ConnConfig
+	settings *pgx.ConnConfig // nil if the connections are borrowed
 	pool     *sqlx.DB
 	server   server
 	closed   atomic.Bool
@@ -65,15 +67,24 @@ func open(ctx context.Context, config backend.Config) (backend.DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	db := &database{
+	db := newDatabase(config, newPool(connector{stdlib.GetConnector(*settings)}, readers+1), readers)
+	db.name = redact(config.Target)
+	db.settings = settings
+	return db.start(ctx)
+}
+
+func newDatabase(config backend.Config, pool *sqlx.DB, readers int) *database {
+	return &database{
 		config:     config,
-		name:       redact(config.Target),
-		settings:   settings,
-		pool:       newPool(settings, readers+1),
+		pool:       pool,
 		readers:    make(backend.Turns, readers),
 		writers:    make(backend.Turns, 1),
 		rebuilders: make(backend.Turns, 1),
 	}
+}
+
+// start makes the first connection, and closes the database if that fails.
+func (db *database) start(ctx context.Context) (backend.DB, error) {
 	if err := db.describeServer(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("%s: %w", db.name, err), db.Close())
 	}
@@ -92,7 +103,15 @@ func takeMaxReaders(settings *pgx.ConnConfig) (int, error) {
 }
 
 func (db *database) connect(ctx context.Context) (*sqlx.Conn, error) {
-	conn, err := db.pool.Connx(ctx)
+	// A pool that is not the store's own may have no connection to spare.
+	limit := max(db.config.Timeout, 5*time.Second)
+	waiting := ctx
+	if db.settings == nil {
+		var cancel context.CancelFunc
+		waiting, cancel = context.WithTimeout(ctx, limit)
+		defer cancel()
+	}
+	conn, err := db.pool.Connx(waiting)
 	switch {
 	case err == nil:
 		return conn, nil
@@ -100,6 +119,10 @@ func (db *database) connect(ctx context.Context) (*sqlx.Conn, error) {
 		return nil, ctx.Err()
 	case db.closed.Load():
 		return nil, backend.ErrClosed
+	case waiting.Err() != nil:
+		return nil, fmt.Errorf("%w: the pool gave no connection for %s; let it have more, since a rebuild needs two", backend.ErrLocked, limit)
+	case errors.Is(err, errOtherDriver):
+		return nil, err
 	case code(err) == noSuchDatabase:
 		return nil, fmt.Errorf("%w: the database does not exist; create it, or check the URL", backend.ErrNotFound)
 	case strings.HasPrefix(code(err), invalidAuthorisation):

@@ -45,7 +45,7 @@ func (t *tx) afterQueue(sql string, run func(*pgx.Conn) error) error {
 		if _, err := t.send(conn); err != nil {
 			return err
 		}
-		if err := t.db.config.Announce(sql); err != nil {
+		if err := t.db.config.Announce(t.ctx, sql); err != nil {
 			return err
 		}
 		return run(conn)
@@ -67,7 +67,7 @@ func (t *tx) fetch(statements ...statement) (result, error) {
 
 func (t *tx) enqueue(statements ...statement) error {
 	for _, s := range statements {
-		if err := t.db.config.Announce(s.sql); err != nil {
+		if err := t.db.config.Announce(t.ctx, s.sql); err != nil {
 			return err
 		}
 		t.queuedBytes += data.TextBytes(s.args)

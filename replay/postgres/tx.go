@@ -191,7 +191,7 @@ func (t *tx) Commit() error {
 	if _, err := t.fetch(); err != nil {
 		return err
 	}
-	if err := cmp.Or(t.ctx.Err(), t.db.config.Announce("COMMIT")); err != nil {
+	if err := cmp.Or(t.ctx.Err(), t.db.config.Announce(t.ctx, "COMMIT")); err != nil {
 		return err
 	}
 	t.ctx = context.WithoutCancel(t.ctx)
