@@ -19,6 +19,8 @@ type Schema struct {
 	Log         capability.Log
 	Kinds       []*capability.Kind
 	Projections []*projection.Projection
+	// Upcasters turn records of old kinds into records of current ones, as they are read.
+	Upcasters []*projection.Upcaster
 }
 
 // compile checks a schema, and takes its declarations out of their boxes.
@@ -30,17 +32,14 @@ func compile(schema Schema) (*catalog.Schema, error) {
 	if err != nil {
 		return nil, err
 	}
-	projections := make([]*fold.Projection, len(schema.Projections))
-	for i, p := range schema.Projections {
-		if p != nil {
-			projections[i] = link.Open(p)
-		}
+	if err := h.Layout().AddUpcasters(openAll[*history.Upcaster](schema.Upcasters)); err != nil {
+		return nil, err
 	}
-	return catalog.NewSchema(schema.Name, h, projections)
+	return catalog.NewSchema(schema.Name, h, openAll[*fold.Projection](schema.Projections))
 }
 
 func compileHistory(schema Schema) (history.History, error) {
-	kinds, log := openKinds(schema.Kinds), schema.Log
+	kinds, log := openAll[*history.Kind](schema.Kinds), schema.Log
 	if log == (capability.Log{}) {
 		return history.NewOwn(schema.Name, kinds)
 	}
@@ -54,11 +53,16 @@ func compileHistory(schema Schema) (history.History, error) {
 	return history.NewAdopted(history.Log{Header: header, IgnoreUndeclared: log.IgnoreUndeclared}, kinds)
 }
 
-func openKinds(kinds []*capability.Kind) []*history.Kind {
-	opened := make([]*history.Kind, len(kinds))
-	for i, kind := range kinds {
-		if kind != nil {
-			opened[i] = link.Open(kind)
+// openAll takes some declarations out of their boxes. A nil one stays nil, for a later check to name.
+func openAll[Core any, Public interface {
+	comparable
+	link.Boxed[Core]
+}](declared []Public) []Core {
+	var none Public
+	opened := make([]Core, len(declared))
+	for i, d := range declared {
+		if d != none {
+			opened[i] = link.Open(d)
 		}
 	}
 	return opened

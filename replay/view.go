@@ -117,7 +117,7 @@ func openQuery(q capability.Query) history.Query {
 		After:      cmp.Or(q.After, history.Start),
 		Through:    cmp.Or(q.Through, math.MaxInt64),
 		Seqs:       q.Seqs,
-		Kinds:      openKinds(q.Kinds),
+		Kinds:      openAll[*history.Kind](q.Kinds),
 		Descending: q.Descending,
 		Limit:      q.Limit,
 	}

@@ -52,32 +52,50 @@ func (a *Appender) Add(record Record, wanted []bool, current *Current) error {
 	a.packed = data.PackAll(a.packed[:0], []data.Value{data.Int(header.Seq), data.Text(header.Kind), at})
 	a.pending = append(a.pending[:0], pendingRow{table: 0, start: 0, end: len(a.packed)})
 
+	header.At = time.UnixMicro(at.Int).UTC()
+	current.Header = header
+	current.Kind = kind.index
+	origin := current.Origin()
+	err = layout.setParts(current, kind, record.Parts, func(part Part, slot int) error {
+		return a.packPart(header.Seq, part, slot, wanted[slot] || kind.upcaster != nil, current)
+	})
+	if err != nil {
+		return err
+	}
+	if err := layout.upcast(current, kind); err != nil {
+		return err
+	}
+	for _, row := range a.pending {
+		a.rows[row.table].Add(a.packed[row.start:row.end], seqBytes, origin)
+	}
+	return nil
+}
+
+// setParts checks that some parts fit a kind, and has set put each in the record in flight.
+func (l *Layout) setParts(current *Current, kind *placedKind, parts []Part, set func(part Part, slot int) error) error {
 	clear(current.Present)
-	for _, part := range record.Parts {
+	for _, part := range parts {
 		if part.Capability == nil {
 			continue
 		}
 		use := kind.declared.indexOf(part.Capability)
 		if use < 0 {
-			return layout.blameHeader(header, "", fmt.Errorf("its kind does not carry capability %s", part.Capability.Name))
+			return l.blameHeader(current.Header, "", fmt.Errorf("its kind does not carry capability %s", part.Capability.Name))
 		}
 		slot := kind.slots[use]
-		if err := a.packPart(header.Seq, part, slot, wanted[slot], current); err != nil {
-			return layout.blameCapability(header, slot, err)
+		if current.Present[slot] {
+			return l.blameCapability(current.Header, slot, errors.New("the capability is given twice"))
 		}
+		if err := set(part, slot); err != nil {
+			return l.blameCapability(current.Header, slot, err)
+		}
+		current.Present[slot] = true
 	}
 	for i, use := range kind.declared.Uses {
 		if slot := kind.slots[i]; !use.Optional && !current.Present[slot] {
 			missing := fmt.Errorf("its kind requires a row of capability %s; pass one to New, made by With", use.Capability.Name)
-			return layout.blameCapability(header, slot, missing)
+			return l.blameCapability(current.Header, slot, missing)
 		}
-	}
-
-	header.At = time.UnixMicro(at.Int).UTC()
-	current.Header = header
-	current.Kind = kind.index
-	for _, row := range a.pending {
-		a.rows[row.table].Add(a.packed[row.start:row.end], seqBytes, current.Origin())
 	}
 	return nil
 }
@@ -85,27 +103,19 @@ func (a *Appender) Add(record Record, wanted []bool, current *Current) error {
 // packPart packs one capability's row. If it is wanted it is also unpacked into current,
 // so that handlers see the normalised row and not the caller's.
 func (a *Appender) packPart(seq int64, part Part, slot int, wanted bool, current *Current) error {
-	if current.Present[slot] {
-		return errors.New("the capability is given twice")
-	}
-	codec := part.Capability.Table.Codec
 	start := len(a.packed)
-	packed, _, err := codec.Pack(a.packed, part.Slot.Whole)
+	packed, _, err := part.Capability.Table.Codec.Pack(a.packed, part.Slot.Whole)
 	if err != nil {
 		return err
 	}
 	// Callers may share a part between records, so the seq is set only in the packed copy.
 	data.Pack(packed[:start], data.Int(seq))
-	if wanted {
-		current.Values[slot] = data.UnpackInto(current.Values[slot][:0], string(packed[start+seqBytes:]))
-		if err := codec.Decode(current.Slots[slot].Whole, 1, current.Values[slot]); err != nil {
-			return err
-		}
-	}
 	a.packed = packed
 	a.pending = append(a.pending, pendingRow{table: slot + 1, start: start, end: len(packed)})
-	current.Present[slot] = true
-	return nil
+	if !wanted {
+		return nil
+	}
+	return current.unpack(part.Capability, slot, packed[start:])
 }
 
 // DrainFull sends the rows of each table whose buffer is full.

@@ -27,6 +27,9 @@ func (s *statement) decodeAll(rows data.Rows, into *Current, visit func(row []da
 		if err := s.decodeCapabilities(row, kind, into); err != nil {
 			return err
 		}
+		if err := s.layout.upcast(into, kind); err != nil {
+			return err
+		}
 		if err := visit(row); err != nil {
 			return err
 		}

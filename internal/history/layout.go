@@ -39,7 +39,8 @@ type HeaderTable struct {
 type placedKind struct {
 	declared *Kind
 	index    uint16
-	slots    []int // for each of its uses, that capability's place in the layout
+	slots    []int     // for each of its uses, that capability's place in the layout
+	upcaster *Upcaster // or nil
 }
 
 // location is where a capability's columns are.

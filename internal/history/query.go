@@ -127,6 +127,9 @@ func (s *statement) keepNamedKinds(q Query) error {
 			return fmt.Errorf("the schema does not list kind %s", kind.Name)
 		}
 		names = append(names, data.Text(kind.Name))
+		for _, u := range s.layout.UpcastersTo(kind) {
+			names = append(names, data.Text(u.From.Name))
+		}
 	}
 	kind := s.history.kindExpression()
 	switch {

@@ -35,6 +35,7 @@ type Span struct {
 // Scan decodes each record of a span into current, and calls visit after each. It returns
 // the last seq that it examined, which is the span's Through unless the limit stopped it.
 func (r Reader) Scan(span Span, current *Current, visit func() error) (through int64, err error) {
+	span = r.History.Layout().withOldKinds(span)
 	s := r.newStatement()
 	s.selectCapabilities(span.Capabilities)
 	s.keepSeqs(span.After, span.Through)
@@ -70,7 +71,7 @@ func noteNthSeq(rows data.Rows, n int, seq *int64) data.Rows {
 func (r Reader) Count(span Span) (int64, error) {
 	s := r.newStatement()
 	s.keepSeqs(span.After, span.Through)
-	s.keepKinds(span.Kinds)
+	s.keepKinds(s.layout.withOldKinds(span).Kinds)
 	return backend.Integer(r.DB.Stream("SELECT count(*)"+s.from(), s.args...))
 }
 

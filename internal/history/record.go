@@ -47,6 +47,12 @@ type Current struct {
 // Origin names the record as the writer of a row.
 func (c *Current) Origin() data.Origin { return data.Origin{Seq: c.Header.Seq, Kind: c.Kind} }
 
+// unpack sets the slot of a capability from its packed row.
+func (c *Current) unpack(capability *Capability, slot int, packed []byte) error {
+	c.Values[slot] = data.UnpackInto(c.Values[slot][:0], string(packed[seqBytes:]))
+	return capability.Table.Codec.Decode(c.Slots[slot].Whole, 1, c.Values[slot])
+}
+
 // RecordError reports a record that could not be read, stored or folded. Callers see
 // it as a capability.RecordError, which has the same fields.
 type RecordError struct {

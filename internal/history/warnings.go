@@ -49,6 +49,9 @@ func (h *Adopted) absentKinds(r Reader, handled []*Kind) ([]string, error) {
 			return nil, err
 		}
 		kind := row[0].Text
+		if declared := h.layout.kinds[kind]; declared != nil {
+			kind = h.layout.Latest(declared.declared).Name
+		}
 		absent = slices.DeleteFunc(absent, func(k *Kind) bool { return k.Name == kind })
 		if len(met) < maxOthers && !slices.Contains(met, kind) {
 			met = append(met, kind)

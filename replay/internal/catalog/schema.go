@@ -60,6 +60,9 @@ func (s *Schema) add(declared *fold.Projection) error {
 		if !slices.Contains(s.Layout.Kinds, kind) {
 			return fmt.Errorf("it handles kind %s, which Schema.Kinds does not list", kind.Name)
 		}
+		if latest := s.Layout.Latest(kind); latest != kind {
+			return fmt.Errorf("it handles kind %s, whose records are upcast; handle %s instead", kind.Name, latest.Name)
+		}
 	}
 	p := &Projection{Name: declared.Name, Fold: declared, Index: len(s.Projections), entry: declared.Name}
 	p.stamp = stamp(declared, s.Layout)

@@ -17,6 +17,9 @@ func stamp(p *fold.Projection, layout *history.Layout) string {
 	var parts []string
 	for _, kind := range p.Kinds {
 		parts = append(parts, "kind "+kind.Name)
+		for _, u := range layout.UpcastersTo(kind) {
+			parts = append(parts, describeUpcaster(u))
+		}
 	}
 	for _, input := range p.Inputs {
 		parts = append(parts, describeInput(input))
@@ -26,8 +29,19 @@ func stamp(p *fold.Projection, layout *history.Layout) string {
 	}
 	slices.Sort(parts)
 	declarations := strings.Join(slices.Compact(parts), "\n")
-	code := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(p.Code)
-	return digest(fmt.Sprintf("version %d\n%s\n%s\ncode %s", p.Version, layout.Signature, declarations, code))
+	return digest(fmt.Sprintf("version %d\n%s\n%s\ncode %s", p.Version, layout.Signature, declarations, lineEnds.Replace(p.Code)))
+}
+
+var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
+func describeUpcaster(u *history.Upcaster) string {
+	var inputs []string
+	for _, use := range slices.Concat(u.From.Uses, u.To.Uses) {
+		inputs = append(inputs, describeInput(use.Capability))
+	}
+	slices.Sort(inputs)
+	code := digest(strings.Join(inputs, "\n") + "\ncode " + lineEnds.Replace(u.Code))
+	return fmt.Sprintf("upcast %q %q version %d %s", u.From.Name, u.To.Name, u.Version, code)
 }
 
 func describeInput(input *history.Capability) string {
