@@ -13,7 +13,8 @@
 //
 // # Hazards
 //
-// A handler may depend on nothing but its record and its own tables: not on the
+// A handler may depend on nothing but its record, its own tables and those that it
+// declares with [Consult]: not on the
 // clock, a captured variable, a random number or the order of a map. Package
 // replaytest catches those. It must accept every old record for ever, so business
 // rules belong in the write transaction, and a handler fails only on history that

@@ -46,7 +46,7 @@ func (p *Plan) mustRead(err error) {
 // mustBeDefining guards the calls that only define may make.
 func (p *Plan) mustBeDefining() {
 	if p.defined {
-		p.must(errors.New("call Read, Keep, Emit and On before the handlers run, not inside one"))
+		p.must(errors.New("call Read, Keep, Emit, Consult and On before the handlers run, not inside one"))
 	}
 }
 

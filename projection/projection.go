@@ -40,12 +40,14 @@ func New(name string, stamp Stamp, define func(*Plan)) *Projection {
 		panic(fmt.Errorf("projection %q: %w", name, err))
 	}
 	declared := &fold.Projection{
-		Name:    name,
-		Version: stamp.Version,
-		Code:    stamp.Code,
-		Inputs:  first.inputs,
-		Kinds:   first.kinds,
-		Tables:  first.tables,
+		Name:     name,
+		Version:  stamp.Version,
+		Code:     stamp.Code,
+		Inputs:   first.inputs,
+		Kinds:    first.kinds,
+		Tables:   first.tables,
+		Keeps:    first.keeps,
+		Consults: first.consults,
 	}
 	declared.Start = func(scope *fold.Scope) ([]fold.Handler, error) {
 		p := &Plan{name: name, scope: scope}
@@ -71,6 +73,8 @@ type Plan struct {
 	inputs   []*history.Capability
 	kinds    []*history.Kind
 	tables   []*table.Table
+	keeps    []*table.Table
+	consults []*table.Table
 	handlers []fold.Handler
 	mistake  error
 	defined  bool // define has returned
@@ -81,7 +85,8 @@ type Plan struct {
 }
 
 func (p *Plan) declaresTheSameAs(other *Plan) bool {
-	return slices.Equal(p.inputs, other.inputs) && slices.Equal(p.kinds, other.kinds) && slices.Equal(p.tables, other.tables)
+	return slices.Equal(p.inputs, other.inputs) && slices.Equal(p.kinds, other.kinds) &&
+		slices.Equal(p.tables, other.tables) && slices.Equal(p.consults, other.consults)
 }
 
 func (p *Plan) check() error {

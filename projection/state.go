@@ -1,12 +1,7 @@
 package projection
 
 import (
-	"fmt"
-	"reflect"
-
-	"github.com/refold/refold/internal/fold"
 	"github.com/refold/refold/internal/link"
-	"github.com/refold/refold/internal/table"
 	"github.com/refold/refold/typedtable"
 )
 
@@ -15,101 +10,38 @@ import (
 //
 // Rows are copied in and out, and normalised as the database would: a handler
 // gets back what a later process would.
-type State[K, R any] struct {
-	plan    *Plan
-	typed   *table.Typed
-	overlay fold.State
-
-	// These are used again for each call, so that it allocates little.
-	key    K
-	row    R
-	packed []byte
-}
+type State[K, R any] struct{ rows View[K, R] }
 
 // Keep declares that the projection owns a table, and reads it too.
 func Keep[K, R any](p *Plan, table *typedtable.Table[K, R]) *State[K, R] {
-	s := &State[K, R]{plan: p, typed: link.Open(table)}
-	p.own(s.typed.Table)
+	rows := View[K, R]{plan: p, typed: link.Open(table)}
+	p.own(rows.typed.Table)
+	p.keeps = append(p.keeps, rows.typed.Table)
 	if p.scope != nil {
-		s.overlay = p.scope.Keep(s.typed.Table)
+		rows.overlay = p.scope.Keep(rows.typed.Table)
 	}
-	return s
+	return &State[K, R]{rows}
 }
 
-func (s *State[K, R]) packKey(key K) []byte {
-	s.plan.mustBeHandling()
-	s.key = key
-	packed, err := s.typed.PackKey(s.packed[:0], &s.key)
-	s.plan.must(err)
-	s.packed = packed
-	return packed
-}
-
-func (s *State[K, R]) unpack(packed string) R {
-	var blank R
-	s.row = blank
-	s.plan.must(s.typed.Table.Codec.Unpack(&s.row, packed))
-	return s.row
-}
+func (s *State[K, R]) view() *View[K, R] { return &s.rows }
 
 // Get returns the row with a key, and whether there is one.
-func (s *State[K, R]) Get(key K) (row R, found bool) {
-	packedKey := s.packKey(key)
-	packed, err := s.overlay.Get(packedKey)
-	s.plan.mustRead(err)
-	if packed == "" {
-		return row, false
-	}
-	return s.unpack(packed), true
-}
+func (s *State[K, R]) Get(key K) (row R, found bool) { return s.rows.Get(key) }
 
 // Put inserts a row, or replaces the one with its key. If that changes nothing,
 // nothing is written.
 func (s *State[K, R]) Put(row R) {
-	s.plan.mustBeHandling()
-	s.row = row
-	packed, keyLen, err := s.typed.Table.Codec.Pack(s.packed[:0], &s.row)
-	s.plan.must(err)
-	s.packed = packed
-	s.overlay.Put(packed, keyLen)
+	v := &s.rows
+	v.plan.mustBeHandling()
+	v.row = row
+	packed, keyLen, err := v.typed.Table.Codec.Pack(v.packed[:0], &v.row)
+	v.plan.must(err)
+	v.packed = packed
+	v.overlay.Put(packed, keyLen)
 }
 
 // Delete removes the row with a key, if there is one.
 func (s *State[K, R]) Delete(key K) {
-	packedKey := s.packKey(key)
-	s.overlay.Delete(packedKey)
-}
-
-// List returns a function that lists, in key order, the rows of state whose
-// leading key columns equal its argument. P is the type of the first key field,
-// or a struct of the first few. The list is a copy, so a handler may delete its
-// rows as it goes:
-//
-//	linesOf := projection.List[string](lines)
-//	...
-//	for _, line := range linesOf(order) {
-//		lines.Delete(LineKey{line.Order, line.Item})
-//	}
-func List[P, K, R any](state *State[K, R]) func(prefix P) []R {
-	p := state.plan
-	pack, n, err := state.typed.PlanPrefix(reflect.TypeFor[P]())
-	if err != nil {
-		p.mistake = fmt.Errorf("listing %s: %w", state.typed.Table.Shape.Name, err)
-	}
-	var by *table.Lookup
-	if err == nil && p.scope != nil {
-		by = state.overlay.Table().ByPrefix(n)
-	}
-	return func(prefix P) []R {
-		p.mustBeHandling()
-		packed, err := pack(nil, &prefix)
-		p.must(err)
-		listed, err := state.overlay.List(by, string(packed))
-		p.mustRead(err)
-		rows := make([]R, len(listed))
-		for i, row := range listed {
-			rows[i] = state.unpack(row)
-		}
-		return rows
-	}
+	packedKey := s.rows.packKey(key)
+	s.rows.overlay.Delete(packedKey)
 }

@@ -185,7 +185,7 @@ func (c *comparer) replayAndDiff(session *catalog.Session) error {
 
 // replay folds history into the expected rows.
 func (c *comparer) replay(session *catalog.Session) error {
-	pass, err := c.store.newPass(catalog.WholeShares(c.projections), fold.Nothing{ReportRemovals: true})
+	pass, err := c.store.newPass(c.shares(session), fold.Nothing{ReportRemovals: true})
 	if err != nil {
 		return err
 	}
@@ -197,6 +197,25 @@ func (c *comparer) replay(session *catalog.Session) error {
 	err = pipeline.WriteBehind(expect, func(sink data.Sink) error { return c.replayPastPositions(session, pass, replay, sink) })
 	c.result.Records = replay.Records()
 	return err
+}
+
+// shares ends each deferred projection at its position, or at that of the last one that consults
+// it. A later record that it cannot fold stops no write.
+func (c *comparer) shares(session *catalog.Session) []fold.Share {
+	shares := catalog.WholeShares(c.projections)
+	for i, share := range shares {
+		p := c.store.schema.Named(share.Projection.Name)
+		if !p.Deferred {
+			continue
+		}
+		shares[i].Through = history.Start
+		for _, compared := range c.projections {
+			if compared.Index == p.Index || compared.Reads(p) {
+				shares[i].Through = max(shares[i].Through, stopOf(session, compared))
+			}
+		}
+	}
+	return shares
 }
 
 // stopOf returns the seq at which a projection's rows are compared.

@@ -37,7 +37,7 @@ var (
 	ErrReadOnly = backend.ErrReadOnly
 )
 
-// StaleError refuses work that needs a projection which is [Stale] or [Superseded].
+// StaleError refuses work that needs a projection which is [Stale], [Superseded] or [Stopped].
 type StaleError struct{ ProjectionStatus }
 
 // Error names the projection, why it cannot be used, and the way on.
@@ -45,6 +45,9 @@ func (e *StaleError) Error() string {
 	if e.State == Superseded {
 		const format = "projection %s is superseded: %s; use that build or, to go back to this one, %s"
 		return fmt.Sprintf(format, e.Name, e.Reason, advice.Rebuild(e.Name))
+	}
+	if e.State == Stopped {
+		return fmt.Sprintf("projection %s has stopped: %s; mend its handler, or skip that record", e.Name, e.Reason)
 	}
 	return fmt.Sprintf("projection %s is stale: %s; %s", e.Name, e.Reason, advice.RebuildStale)
 }

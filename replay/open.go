@@ -13,7 +13,8 @@ import (
 // Open opens the store at target, a SQLite path or a postgres:// URL.
 //
 // Unless options say otherwise it creates what is missing, applies additions to
-// the schema, rebuilds stale projections and catches up those that are behind. If
+// the schema, rebuilds stale projections and catches up those that are behind. It
+// leaves deferred ones to [Store.KeepUp], and only gives a new one its empty tables. If
 // all is current it takes no write lock. If a later build has superseded this one,
 // Open succeeds and reads work, but writes fail with a [StaleError] unless the builds
 // run side by side.
@@ -55,6 +56,7 @@ func newStore(db backend.DB, schema *catalog.Schema, options Options) *Store {
 	}
 	return &Store{
 		schema:   schema,
+		inline:   catalog.Inline(schema.Projections),
 		db:       database,
 		options:  options,
 		watchers: wake.NewHub(db.Info().Identity, db.Listen),
@@ -66,19 +68,23 @@ func (s *Store) initOnOpen(ctx context.Context) error {
 	if columns, most := s.schema.Layout.Columns, s.db.Backend.Info().MaxColumns; columns > most {
 		return backend.Incompatible("history has %d columns, and one SELECT can return %d; store some together as JSON", columns, most)
 	}
-	var isNew, needsWork bool
+	var isNew, needsWork, hasNewDeferred bool
 	err := s.transact(ctx, backend.Snapshot, func(session *catalog.Session) (err error) {
 		isNew = !session.Catalogued() && s.schema.Own() != nil
 		if isNew {
 			return s.checkMayCreate(session)
 		}
 		needsWork, err = s.needsWorkOnOpen(session)
+		hasNewDeferred = len(newDeferred(session)) > 0
 		return err
 	})
 	if err != nil || !isNew && !needsWork {
 		return err
 	}
-	err = s.catchUp(ctx, s.options.OnStale)
+	err = s.catchUpInline(ctx, s.options.OnStale)
+	if err == nil && hasNewDeferred {
+		err = s.startNewDeferred(ctx)
+	}
 	if stale, ok := errors.AsType[*StaleError](err); ok && stale.State == Superseded {
 		return nil // Another build took over meanwhile.
 	}
@@ -105,7 +111,8 @@ func (s *Store) needsWorkOnOpen(session *catalog.Session) (bool, error) {
 	if s.options.ReadOnly || errors.Is(session.CheckKindsKnown(), ErrIncompatible) {
 		return false, err
 	}
-	return session.NeedsEvolving() || statuses.Any(catalog.Stale, catalog.Behind, catalog.Superseded), err
+	outOfDate := statuses.Inline().Any(catalog.Stale, catalog.Behind, catalog.Superseded)
+	return session.NeedsEvolving() || outOfDate || len(newDeferred(session)) > 0, err
 }
 
 func (s *Store) checkMayCreate(session *catalog.Session) error {

@@ -124,7 +124,7 @@ func (r *rebuildRequest) chooseJob(session *catalog.Session) (rebuild.Job, error
 		return rebuild.Job{}, err
 	}
 	// Lapsed skips are cleared only along with every projection, since that makes them all stale.
-	if len(r.candidates) == len(session.Schema.Projections) && session.Catalogued() {
+	if (len(r.options.Only) == 0 || len(r.candidates) == len(session.Schema.Projections)) && session.Catalogued() {
 		if err := session.EditSkipList(nil, nil); err != nil {
 			return rebuild.Job{}, err
 		}
@@ -137,6 +137,8 @@ func (r *rebuildRequest) chooseJob(session *catalog.Session) (rebuild.Job, error
 	for _, p := range session.Place(r.candidates) {
 		status := statuses[p.Index]
 		switch {
+		case status.State == catalog.Behind && p.Deferred && r.options.IfStale && len(r.options.Only) == 0:
+			// It is meant to lag, and one that has stopped must not hold up the rest.
 		case status.State == catalog.Superseded && r.store.options.SideBySide:
 			chosen = append(chosen, p.Kept())
 		case slices.Contains(r.states, status.State):

@@ -19,6 +19,9 @@ type Schema struct {
 	Log         capability.Log
 	Kinds       []*capability.Kind
 	Projections []*projection.Projection
+	// Deferred is projections that are off the write path. Appends pass them by, and
+	// [Store.KeepUp] folds them. They need not be in Projections too.
+	Deferred []*projection.Projection
 	// Upcasters turn records of old kinds into records of current ones, as they are read.
 	Upcasters []*projection.Upcaster
 }
@@ -35,7 +38,7 @@ func compile(schema Schema) (*catalog.Schema, error) {
 	if err := h.Layout().AddUpcasters(openAll[*history.Upcaster](schema.Upcasters)); err != nil {
 		return nil, err
 	}
-	return catalog.NewSchema(schema.Name, h, openAll[*fold.Projection](schema.Projections))
+	return catalog.NewSchema(schema.Name, h, openAll[*fold.Projection](schema.Projections), openAll[*fold.Projection](schema.Deferred))
 }
 
 func compileHistory(schema Schema) (history.History, error) {

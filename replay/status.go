@@ -15,8 +15,12 @@ type State string
 const (
 	// Current rows were made by this code, and have every record.
 	Current State = "current"
-	// Behind rows lack the latest records. The next write catches them up.
+	// Behind rows lack the latest records. The next write catches them up, or
+	// [Store.KeepUp] does if their projection is deferred.
 	Behind State = "behind"
+	// Stopped rows belong to a deferred projection whose handler failed on the next record, or
+	// that consults such a one. Mend the handler, or skip the record.
+	Stopped State = "stopped"
 	// Stale rows need a rebuild: other code made them, a table or an index is
 	// missing, the skip list changed, or history is not what they were made from.
 	Stale State = "stale"
@@ -91,5 +95,15 @@ func (s *Store) Status(ctx context.Context) (status Status, err error) {
 // publicStatus copies a status for a caller, who may alter it.
 func publicStatus(s catalog.Status) ProjectionStatus {
 	tables := append([]string{}, s.Tables...)
-	return ProjectionStatus{Name: s.Name, State: State(s.State), Reason: s.Reason, Position: s.Position, Tables: tables}
+	status := ProjectionStatus{Name: s.Name, State: State(s.State), Reason: s.Reason, Position: s.Position, Tables: tables}
+	switch {
+	case s.State == catalog.Behind && s.Failure != nil:
+		status.State = Stopped
+		status.Reason = "it cannot get past " + s.Failure.Message
+	case s.State == catalog.Behind && s.Deferred:
+		status.Reason += "; it is deferred"
+	case s.State == catalog.Stale && s.Failure != nil:
+		status.Reason += "; it cannot get past " + s.Failure.Message
+	}
+	return status
 }

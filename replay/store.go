@@ -14,6 +14,7 @@ import (
 // and any number of processes may have the same database open.
 type Store struct {
 	schema   *catalog.Schema
+	inline   []*catalog.Projection // the schema's, less the deferred ones
 	db       *catalog.Database
 	options  Options // with their defaults filled in
 	watchers *wake.Hub

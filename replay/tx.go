@@ -8,6 +8,7 @@ import (
 
 	"github.com/refold/refold/capability"
 	"github.com/refold/refold/internal/backend"
+	"github.com/refold/refold/internal/fold"
 	"github.com/refold/refold/internal/history"
 	"github.com/refold/refold/internal/link"
 )
@@ -21,7 +22,7 @@ type Tx struct{ Snapshot }
 // is where business rules belong. Projections are checked and caught up first.
 func (s *Store) Write(ctx context.Context, fn func(*Tx) error) error {
 	return s.write(ctx, s.options.OnStale, func(w *writer) error {
-		if _, err := w.catchUp(0); err != nil {
+		if _, err := w.catchUp(w.session.Head, fold.Limit{}); err != nil {
 			return err
 		}
 		v := &view{store: s, session: w.session, writer: w, statuses: w.statuses}

@@ -3,6 +3,7 @@ package replay
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"io"
 	"math"
 
@@ -81,6 +82,10 @@ func (v *view) Flush(tables ...string) (backend.Querier, error) {
 // checkReadable refuses a table that cannot be read. It also refuses one that is stale, if
 // the policy says so or if its rows are read in order to decide on a write.
 func (v *view) checkReadable(table string) (err error) {
+	if owner := v.store.schema.Owner(table); owner != nil && owner.Deferred && v.writer != nil {
+		const format = "table %s belongs to the deferred projection %s, so its rows lag, and a write must not depend on them; use Store.Read"
+		return fmt.Errorf(format, table, owner.Name)
+	}
 	if v.statuses == nil && v.store.options.OnStale == RefuseStale {
 		v.statuses, err = v.session.Statuses()
 		if err != nil {

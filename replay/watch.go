@@ -58,49 +58,6 @@ func (s *Store) revisions(ctx context.Context, tables []string) (map[string]int6
 	return revisions, err
 }
 
-// KeepUp keeps the projections caught up with another program's appends, until ctx
-// ends or a record is bad. It works in bounded transactions, each of which moves
-// the positions with the rows, so a record is applied once across kills and
-// restarts. It rebuilds a stale projection online, unless OnStale is [RefuseStale].
-func (s *Store) KeepUp(ctx context.Context) error {
-	policy := RebuildStaleOnline
-	if s.options.OnStale == RefuseStale {
-		policy = RefuseStale
-	}
-	return s.onChange(ctx, func() error {
-		worked, err := s.catchUpIfNeeded(ctx, policy)
-		if err != nil || !worked {
-			return err
-		}
-		return s.db.Yield(ctx)
-	})
-}
-
-// CatchUp brings every projection to the head, for a read that must be current. Another
-// program's appends leave a projection behind until this store next writes. If all are
-// current it takes no write lock. A stale projection is rebuilt if OnStale allows that, and
-// is otherwise a [StaleError], as a superseded one is.
-func (s *Store) CatchUp(ctx context.Context) error {
-	policy := s.options.OnStale
-	if policy == LeaveStale {
-		policy = RefuseStale
-	}
-	_, err := s.catchUpIfNeeded(ctx, policy)
-	return err
-}
-
-func (s *Store) catchUpIfNeeded(ctx context.Context, policy StalePolicy) (needed bool, err error) {
-	err = s.transact(ctx, backend.Snapshot, func(session *catalog.Session) error {
-		statuses, err := session.Statuses()
-		needed = statuses.Any(catalog.Behind, catalog.Stale, catalog.Superseded)
-		return err
-	})
-	if err != nil || !needed {
-		return false, err
-	}
-	return true, s.catchUp(ctx, policy)
-}
-
 var errEnough = errors.New("the watcher wants no more")
 
 // onChange calls look now, and again whenever the database may have changed, until

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/refold/refold/capability"
 	"github.com/refold/refold/internal/backend"
@@ -20,7 +21,7 @@ type writer struct {
 	store    *Store
 	session  *catalog.Session
 	statuses catalog.Statuses
-	// fresh is the projections that it keeps in step: all but the stale ones.
+	// fresh is the projections that it keeps in step: for an append, the inline ones that are not stale.
 	fresh []*catalog.Projection
 	// touched says, for each of the schema's projections, whether its rows have changed.
 	touched []bool
@@ -43,11 +44,14 @@ func (s *Store) write(ctx context.Context, policy StalePolicy, fn func(*writer) 
 	for attempt := 1; ; attempt++ {
 		started := false
 		err := s.transact(ctx, backend.Write, func(session *catalog.Session) error {
-			w, err := s.newWriter(session, policy)
+			w, err := s.newWriter(session, s.inline, policy)
 			if err != nil {
 				return err
 			}
 			started = true
+			if err := w.takeLivePass(); err != nil {
+				return err
+			}
 			if err := fn(w); err != nil {
 				return err
 			}
@@ -58,7 +62,7 @@ func (s *Store) write(ctx context.Context, policy StalePolicy, fn func(*writer) 
 			return err
 		}
 		options := RebuildOptions{IfStale: true, Online: policy == RebuildStaleOnline}
-		if _, err := s.rebuild(ctx, s.schema.Projections, options, catalog.Stale); err != nil {
+		if _, err := s.rebuild(ctx, s.inline, options, catalog.Stale); err != nil {
 			return err
 		}
 	}
@@ -73,7 +77,8 @@ func (s *Store) mayRebuild(state State, policy StalePolicy) bool {
 	return state == Stale || s.options.SideBySide
 }
 
-func (s *Store) newWriter(session *catalog.Session, policy StalePolicy) (*writer, error) {
+// newWriter returns a writer that keeps some projections in step.
+func (s *Store) newWriter(session *catalog.Session, projections []*catalog.Projection, policy StalePolicy) (*writer, error) {
 	if err := s.createIfNew(session); err != nil {
 		return nil, err
 	}
@@ -84,23 +89,22 @@ func (s *Store) newWriter(session *catalog.Session, policy StalePolicy) (*writer
 	if err != nil {
 		return nil, err
 	}
-	if status, found := statuses.First(catalog.Superseded); found {
-		return nil, staleError(status)
-	}
-	if status, found := statuses.First(catalog.Stale); found && policy != LeaveStale {
-		return nil, staleError(status)
-	}
-	if err := session.Evolve(); err != nil {
-		return nil, err
-	}
-
 	w := &writer{store: s, session: session, statuses: statuses, touched: make([]bool, len(statuses)), position: session.Head}
-	for _, p := range session.Projections() {
-		if statuses[p.Index].State != catalog.Stale {
+	var unusable catalog.Statuses
+	for _, p := range session.Place(projections) {
+		if status := statuses[p.Index]; status.State == catalog.Stale || status.State == catalog.Superseded {
+			unusable = append(unusable, status)
+		} else {
 			w.fresh = append(w.fresh, p)
 		}
 	}
-	return w, w.takeLivePass()
+	if status, found := unusable.First(catalog.Superseded); found {
+		return nil, staleError(status)
+	}
+	if len(unusable) > 0 && policy != LeaveStale {
+		return nil, staleError(unusable[0])
+	}
+	return w, session.Evolve()
 }
 
 // createIfNew makes a new store, whole, so that no one sees it without its projections.
@@ -121,27 +125,26 @@ func (w *writer) writeRows(change data.Change) error {
 	return w.session.Tx.Write(change)
 }
 
-// catchUp gives the projections that are behind their missing records, or only limit
-// of them if that is not zero. It reports whether they reached the head.
-func (w *writer) catchUp(limit int) (bool, error) {
-	var shares []fold.Share
-	for _, p := range w.fresh {
-		if w.statuses[p.Index].State == catalog.Behind {
-			position, _ := w.session.Position(p)
-			share := fold.Whole(p.Fold)
-			share.After = position.After()
-			shares = append(shares, share)
-		}
-	}
-	if len(shares) == 0 {
+// catchUp gives the projections that are behind their missing records, through a seq or up to
+// a limit. It reports whether they reached that seq.
+func (w *writer) catchUp(through int64, limit fold.Limit) (bool, error) {
+	isBehind := func(p *catalog.Projection) bool { return w.statuses[p.Index].State == catalog.Behind }
+	if !slices.ContainsFunc(w.fresh, isBehind) {
 		return true, nil
 	}
-	pass, err := w.store.newPass(shares, fold.Live{Tables: w.live.tables})
+	// None is behind a projection that it consults, so no share is added to these.
+	behind := slices.DeleteFunc(slices.Clone(w.fresh), func(p *catalog.Projection) bool { return !isBehind(p) })
+	shares := catalog.WholeShares(behind)
+	for i, p := range behind {
+		position, _ := w.session.Position(p)
+		shares[i].After = position.After()
+	}
+	pass, err := w.store.newPass(shares, fold.Live{Tables: &liveTables{session: w.session}})
 	if err != nil {
 		return false, err
 	}
 	replay := fold.NewReplay(pass)
-	reached, err := replay.Run(w.session.Ctx, w.session.History(), w.session.Head, fold.Limit{Records: limit}, w.writeRows)
+	reached, err := replay.Run(w.session.Ctx, w.session.History(), through, limit, w.writeRows)
 	if err != nil {
 		return false, err
 	}
@@ -227,22 +230,4 @@ func (w *writer) finish() error {
 	}
 	w.store.idlePass.Store(w.live)
 	return nil
-}
-
-// catchUp brings every projection to the head, in bounded transactions.
-func (s *Store) catchUp(ctx context.Context, policy StalePolicy) error {
-	const recordsPerTransaction = 4096
-	for {
-		var reached bool
-		err := s.write(ctx, policy, func(w *writer) (err error) {
-			reached, err = w.catchUp(recordsPerTransaction)
-			return err
-		})
-		if err != nil || reached {
-			return err
-		}
-		if err := s.db.Yield(ctx); err != nil {
-			return err
-		}
-	}
 }

@@ -89,12 +89,27 @@ func (c *codec) packKey(dst []byte, key any) ([]byte, error) {
 }
 
 func (c *codec) planPrefixPacker(t reflect.Type) (table.KeyPacker, int, error) {
-	fields, err := c.planPrefix(t)
-	pack := func(dst []byte, prefix any) ([]byte, error) {
-		dst, _, err := c.pack(dst, fields, address(prefix))
+	fields, err := planPrefix(t, c.fields[:c.shape.Keys])
+	return c.packerOf(fields), len(fields), err
+}
+
+func (c *codec) planColumnsPacker(t reflect.Type, places []int) (table.KeyPacker, error) {
+	var wanted []field
+	for _, place := range places {
+		wanted = append(wanted, c.fields[place])
+	}
+	fields, err := planPrefix(t, wanted)
+	if err == nil && len(fields) < len(wanted) {
+		err = fmt.Errorf("type %s lacks field %s", t, wanted[len(fields)].goName)
+	}
+	return c.packerOf(fields), err
+}
+
+func (c *codec) packerOf(fields []field) table.KeyPacker {
+	return func(dst []byte, values any) ([]byte, error) {
+		dst, _, err := c.pack(dst, fields, address(values))
 		return dst, err
 	}
-	return pack, len(fields), err
 }
 
 func (c *codec) Unpack(row any, packed string) error {

@@ -55,7 +55,7 @@ func declare(name string, key, row reflect.Type, indexes []Index) (*codec, error
 	if c.shape.Keys == 0 {
 		return nil, fmt.Errorf(`%s has no key; tag a field db:"name,key"`, row)
 	}
-	c.key, err = c.planPrefix(key)
+	c.key, err = planPrefix(key, c.fields[:c.shape.Keys])
 	if err != nil {
 		return nil, err
 	}
@@ -195,9 +195,9 @@ func (f *field) planDefault(text string) error {
 	return err
 }
 
-// planPrefix maps a type onto the leading key columns.
-func (c *codec) planPrefix(t reflect.Type) ([]field, error) {
-	keys := slices.Clone(c.fields[:c.shape.Keys])
+// planPrefix maps a type onto the first few fields of a key or an index.
+func planPrefix(t reflect.Type, keys []field) ([]field, error) {
+	keys = slices.Clone(keys)
 	if t == keys[0].goType {
 		keys[0].offset = 0
 		return keys[:1], nil

@@ -33,7 +33,7 @@ func New[K, R any](name string, indexes ...Index) *Table[K, R] {
 	if err != nil {
 		panic(fmt.Errorf("typedtable: table %q: %w", name, err))
 	}
-	typed := &table.Typed{Table: table.New(c.shape, c), PackKey: c.packKey, PlanPrefix: c.planPrefixPacker}
+	typed := &table.Typed{Table: table.New(c.shape, c), PackKey: c.packKey, PlanPrefix: c.planPrefixPacker, PlanColumns: c.planColumnsPacker}
 	return &Table[K, R]{tableBox: link.Hide(typed), table: typed.Table, codec: c}
 }
 

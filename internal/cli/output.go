@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"io"
+	"log/slog"
 	"maps"
 	"os"
 	"os/signal"
@@ -64,4 +65,13 @@ func (a *App) Warn(code, message string, facts map[string]any) {
 	object := map[string]any{"warning": code, "message": message}
 	maps.Copy(object, facts)
 	_ = WriteJSON(Stderr, object)
+}
+
+// WarningLogger returns a logger that writes warnings and errors to standard error.
+func (a *App) WarningLogger() *slog.Logger {
+	options := &slog.HandlerOptions{Level: slog.LevelWarn}
+	if a.JSON {
+		return slog.New(slog.NewJSONHandler(Stderr, options))
+	}
+	return slog.New(slog.NewTextHandler(Stderr, options))
 }

@@ -22,6 +22,9 @@ type Inserts struct {
 // Add inserts a packed row, whose first keyLen bytes are its key. A duplicate key is
 // found by the sink.
 func (o *Inserts) Add(row []byte, keyLen int) {
+	if o.buffer.unwanted {
+		return
+	}
 	o.rows.Add(row, keyLen, o.buffer.record.Origin())
 	if o.buffer.isFull(&o.rows) {
 		*o.buffer.wantsDrain = true

@@ -48,7 +48,7 @@ type Nothing struct {
 }
 
 func (n Nothing) newState(b buffer) State {
-	return &carried{buffer: b, reportRemovals: n.ReportRemovals}
+	return &carried{buffer: b, reportRemovals: n.ReportRemovals && !b.unwanted}
 }
 
 func (Nothing) stored(*table.Lookup, string) iter.Seq2[string, error] {
@@ -96,9 +96,11 @@ const (
 
 // buffer is what every overlay knows of its table and its pass.
 type buffer struct {
-	table   *table.Table
-	record  *history.Current
-	maxRows int
+	table *table.Table
+	// unwanted says that the rows go to no sink.
+	unwanted bool
+	record   *history.Current
+	maxRows  int
 	// wantsDrain is the pass's. Setting it has the pass drain full overlays once the
 	// record is done.
 	wantsDrain *bool

@@ -2,6 +2,7 @@ package fold
 
 import (
 	"errors"
+	"math"
 	"slices"
 
 	"github.com/refold/refold/internal/data"
@@ -18,14 +19,27 @@ type Config struct {
 	BufferRows int
 }
 
-// Share is a projection in a pass, which is given the records after a seq.
+// Share is a projection in a pass, which is given the records after one seq and through another.
 type Share struct {
-	Projection *Projection
-	After      int64
+	Projection     *Projection
+	After, Through int64
+	// Keepers names, for each table that the projection consults, the one that keeps it. That
+	// has an earlier share.
+	Keepers map[*table.Table]string
+	// Silent says that it is folded only so that others can consult it. Its rows go to no sink.
+	Silent bool
 }
 
 // Whole gives a projection every record of a pass.
-func Whole(p *Projection) Share { return Share{Projection: p, After: history.Start} }
+func Whole(p *Projection) Share {
+	return Share{Projection: p, After: history.Start, Through: math.MaxInt64}
+}
+
+// keptBy is a declared table as one projection keeps it.
+type keptBy struct {
+	projection string
+	table      *table.Table
+}
 
 // Pass is some projections at work. It belongs to one goroutine.
 type Pass struct {
@@ -39,7 +53,8 @@ type Pass struct {
 	inputs     []bool           // for each capability, whether any does
 	handlers   [][]boundHandler // for each kind
 	overlays   []Overlay
-	overlayOf  map[*table.Table]Overlay // by declared table
+	overlayOf  map[*table.Table]Overlay
+	states     map[keptBy]State
 	wantsDrain bool
 }
 
@@ -61,6 +76,7 @@ func NewPass(config Config) (*Pass, error) {
 		inputs:     make([]bool, len(layout.Capabilities)),
 		handlers:   make([][]boundHandler, len(layout.Kinds)),
 		overlayOf:  map[*table.Table]Overlay{},
+		states:     map[keptBy]State{},
 	}
 	for i, share := range config.Shares {
 		if i == 0 || share.After < p.after {
@@ -82,7 +98,7 @@ func NewPass(config Config) (*Pass, error) {
 }
 
 func (p *Pass) start(share Share) error {
-	handlers, err := share.Projection.Start(&Scope{Record: p.record, pass: p, projection: share.Projection})
+	handlers, err := share.Projection.Start(&Scope{Record: p.record, pass: p, share: share})
 	if err != nil {
 		return err
 	}
@@ -93,9 +109,12 @@ func (p *Pass) start(share Share) error {
 	return nil
 }
 
-func (p *Pass) addOverlay(t *table.Table, overlay Overlay) {
+func (p *Pass) addOverlay(b buffer, overlay Overlay) {
+	if b.unwanted {
+		return
+	}
 	p.overlays = append(p.overlays, overlay)
-	p.overlayOf[t] = overlay
+	p.overlayOf[b.table] = overlay
 }
 
 // Record returns the record in flight, for an append to fill before it calls Apply.
@@ -105,7 +124,7 @@ func (p *Pass) Record() *history.Current { return p.record }
 func (p *Pass) Inputs() []bool { return p.inputs }
 
 // Overlay returns a table's overlay, or nil if no projection of the pass has the table.
-func (p *Pass) Overlay(t *table.Table) Overlay { return p.overlayOf[t.Declared] }
+func (p *Pass) Overlay(t *table.Table) Overlay { return p.overlayOf[t] }
 
 // Apply folds the record in flight, and drains any overlay that has filled.
 func (p *Pass) Apply(sink data.Sink) error {
@@ -113,7 +132,7 @@ func (p *Pass) Apply(sink data.Sink) error {
 	handlers := p.handlers[p.record.Kind]
 	for i := range handlers {
 		h := &handlers[i]
-		if seq <= h.share.After {
+		if seq <= h.share.After || seq > h.share.Through {
 			continue
 		}
 		if err := h.handle(); err != nil {

@@ -24,18 +24,11 @@ type Projection struct {
 	Inputs  []*history.Capability
 	Kinds   []*history.Kind
 	Tables  []*table.Table // under the names that hold their rows
+	// Keeps is those of its declared tables that handlers can read. Consults is the tables
+	// that they read of other projections.
+	Keeps, Consults []*table.Table
 	// Start makes the handlers of one pass: one for each of Kinds.
 	Start func(*Scope) ([]Handler, error)
-}
-
-// Locate returns a declared table under the name that the projection stores it by.
-func (p *Projection) Locate(declared *table.Table) *table.Table {
-	for _, t := range p.Tables {
-		if t.Declared == declared {
-			return t
-		}
-	}
-	return declared
 }
 
 // Handler folds the record in flight into its projection's overlays.
@@ -46,8 +39,8 @@ type Scope struct {
 	// Record is the record in flight, which each handler reads.
 	Record *history.Current
 
-	pass       *Pass
-	projection *Projection
+	pass  *Pass
+	share Share
 }
 
 // Slot returns a capability's place in Record, and whether other projections of the
@@ -58,19 +51,34 @@ func (s *Scope) Slot(c *history.Capability) (slot int, shared bool) {
 }
 
 // Keep returns the overlay of a declared table that handlers read and update.
-func (s *Scope) Keep(t *table.Table) State {
-	state := s.pass.ground.newState(s.newBuffer(t))
-	s.pass.addOverlay(t, state)
+func (s *Scope) Keep(declared *table.Table) State {
+	b := s.newBuffer(declared)
+	state := s.pass.ground.newState(b)
+	s.pass.states[keptBy{s.share.Projection.Name, declared}] = state
+	s.pass.addOverlay(b, state)
 	return state
 }
 
 // Emit returns the overlay of a declared table that handlers only add to.
-func (s *Scope) Emit(t *table.Table) *Inserts {
-	inserts := &Inserts{buffer: s.newBuffer(t), ground: s.pass.ground}
-	s.pass.addOverlay(t, inserts)
+func (s *Scope) Emit(declared *table.Table) *Inserts {
+	inserts := &Inserts{buffer: s.newBuffer(declared), ground: s.pass.ground}
+	s.pass.addOverlay(inserts.buffer, inserts)
 	return inserts
 }
 
+// Consult returns the overlay of a declared table that an earlier projection of the pass keeps.
+func (s *Scope) Consult(declared *table.Table) State {
+	return s.pass.states[keptBy{s.share.Keepers[declared], declared}]
+}
+
+// newBuffer gives a declared table the name that the projection stores it under.
 func (s *Scope) newBuffer(declared *table.Table) buffer {
-	return buffer{table: s.projection.Locate(declared), record: s.Record, maxRows: s.pass.bufferRows, wantsDrain: &s.pass.wantsDrain}
+	b := buffer{table: declared, unwanted: true, record: s.Record, maxRows: s.pass.bufferRows, wantsDrain: &s.pass.wantsDrain}
+	for _, t := range s.share.Projection.Tables {
+		if t.Declared == declared {
+			b.table = t
+			b.unwanted = s.share.Silent
+		}
+	}
+	return b
 }

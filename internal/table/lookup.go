@@ -18,6 +18,9 @@ type Lookup struct {
 
 // By plans a lookup by the columns at these places.
 func (t *Table) By(columns []int) *Lookup {
+	if n := len(columns); n <= len(t.byPrefix) && slices.Equal(t.ByPrefix(n).Columns, columns) {
+		return t.ByPrefix(n)
+	}
 	l := &Lookup{Table: t, Columns: columns}
 	l.sql = l.render(func(int) bool { return false })
 	return l

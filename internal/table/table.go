@@ -67,6 +67,8 @@ type Typed struct {
 	PackKey KeyPacker
 	// PlanPrefix plans a type that stands for the first n key columns.
 	PlanPrefix func(reflect.Type) (pack KeyPacker, n int, err error)
+	// PlanColumns plans a type that stands for the columns at some places.
+	PlanColumns func(t reflect.Type, places []int) (KeyPacker, error)
 }
 
 // KeyPacker appends to dst the key columns that a pointer's value stands for.
@@ -87,7 +89,7 @@ func New(shape *data.Shape, codec Codec) *Table {
 // Named returns the table as it is stored under another name.
 func (t *Table) Named(name string) *Table {
 	named := New(t.Shape.Named(name), t.Codec)
-	named.Declared = t
+	named.Declared = t.Declared
 	return named
 }
 

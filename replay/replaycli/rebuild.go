@@ -53,7 +53,7 @@ func Rebuild(schema replay.Schema, options Options) {
 	flags.StringVar(&r.into, "into", "", "leave DB alone; write its history and fresh projections to a new SQLite `FILE`")
 	flags.Int64Var(&r.until, "until", 0, "with --into: stop after `SEQ`")
 	flags.StringVar(&r.untilTime, "until-time", "", "with --into: stop before the first record later than `TIME`")
-	flags.BoolVar(&r.follow, "follow", false, "keep projections caught up with another program's appends until interrupted")
+	flags.BoolVar(&r.follow, "follow", false, "fold deferred projections and another program's appends, until interrupted")
 	flags.BoolVar(&r.options.SideBySide, "side-by-side", options.SideBySide, "keep a copy of superseded tables, in which their build goes on")
 	r.main(root)
 }

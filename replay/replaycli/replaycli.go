@@ -76,6 +76,8 @@ func (c *command) open(cmd *cobra.Command, target string, readOnly bool) (*repla
 	}
 	if !cmd.Flags().Changed("follow") {
 		options.Progress = c.Progress("replaying", "records")
+	} else {
+		options.Logger = c.WarningLogger()
 	}
 	return replay.Open(cmd.Context(), target, c.schema, options)
 }

@@ -150,6 +150,9 @@ func (r run) live(given, when []func(*replay.Tx) error, refused bool) (refusal, 
 }
 
 func (r run) verify(store *replay.Store, want []Expectation) error {
+	if err := store.CatchUp(r.ctx); err != nil {
+		return fmt.Errorf("a deferred projection stopped: %w", err)
+	}
 	if err := r.checkSound(store); err != nil {
 		return err
 	}

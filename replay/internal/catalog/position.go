@@ -46,6 +46,9 @@ func (s *Session) PositionOfTable(table string) (Position, bool) {
 
 // PositionAt returns the position that a projection has once it has read through seq.
 func (s *Session) PositionAt(p *Projection, seq int64) (Position, error) {
+	if seq == history.Start {
+		return Position{}, nil
+	}
 	fingerprint, err := s.History().Fingerprint(p.Fold.Inputs, seq)
 	return Position{Seq: seq, Fingerprint: fingerprint}, err
 }
@@ -120,6 +123,11 @@ func (s *Session) Advance(projections []*Projection, seq int64, touched []bool) 
 	for _, p := range projections {
 		if s.positions[p.entry].Seq >= seq {
 			continue
+		}
+		if failure := s.failureOf(p); failure != nil && failure.Seq <= seq {
+			if err := s.deletePosition(failureRow(p)); err != nil {
+				return err
+			}
 		}
 		position, err := s.PositionAt(p, seq)
 		if err != nil {

@@ -6,7 +6,6 @@ import (
 
 	"github.com/refold/refold/internal/advice"
 	"github.com/refold/refold/internal/backend"
-	"github.com/refold/refold/internal/data"
 )
 
 // CheckOwnership refuses to build projections whose tables belong to something else.
@@ -39,9 +38,9 @@ func (s *Session) refuseTakenTable(table, projection, owner string) error {
 	return backend.Incompatible("%s, which this build does not declare; once no running build does, %s", taken, advice.Drop(owner))
 }
 
-// RecordBuilt records that this build has made some projections' rows, up to the head, and has
+// RecordBuilt records that this build has made some projections' rows, through a seq, and has
 // kept those of others. It drops the tables that they used to have, and that none of them has now.
-func (s *Session) RecordBuilt(built []*Projection, kept []Keeping) error {
+func (s *Session) RecordBuilt(built []*Projection, through int64, kept []Keeping) error {
 	d := s.state.document.clone()
 	for _, k := range kept {
 		d.Projections[k.to] = k.entry
@@ -56,6 +55,13 @@ func (s *Session) RecordBuilt(built []*Projection, kept []Keeping) error {
 	}
 	for _, p := range built {
 		if err := s.recordBuilt(d, p, built); err != nil {
+			return err
+		}
+		position, err := s.PositionAt(p, through)
+		if err != nil {
+			return err
+		}
+		if err := writePosition(s.Tx, s.Schema.Name, p.entry, position); err != nil {
 			return err
 		}
 	}
@@ -89,11 +95,7 @@ func (s *Session) recordBuilt(d *document, p *Projection, built []*Projection) e
 		Skipped:    d.Skipped,
 	}
 	delete(d.Dropped, p.entry)
-	position, err := s.PositionAt(p, s.Head)
-	if err != nil {
-		return err
-	}
-	return writePosition(s.Tx, s.Schema.Name, p.entry, position)
+	return s.clearFailures(p.Name)
 }
 
 // dropTables drops an entry's tables, but for those that pass to one of its heirs.
@@ -122,7 +124,10 @@ func (s *Session) forget(d *document, name string, heirs []*Projection) error {
 	if !keptEntryName.MatchString(name) {
 		d.Dropped[name] = append(slices.Clone(entry.Superseded), entry.Stamp)
 	}
-	return s.Tx.Exec("DELETE FROM refold_positions WHERE history = $1 AND projection = $2", data.Text(s.Schema.Name), data.Text(name))
+	if err := s.clearFailures(name); err != nil {
+		return err
+	}
+	return s.deletePosition(name)
 }
 
 // DropRetired removes retired projections and their tables.

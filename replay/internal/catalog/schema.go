@@ -14,6 +14,7 @@ import (
 	"github.com/refold/refold/internal/data"
 	"github.com/refold/refold/internal/fold"
 	"github.com/refold/refold/internal/history"
+	"github.com/refold/refold/internal/table"
 )
 
 // Schema is a history and its projections, checked against one another. It is never altered.
@@ -31,6 +32,10 @@ type Projection struct {
 	Fold   *fold.Projection
 	Index  int // among the schema's Projections
 	Tables []string
+	// Deferred says that appends pass it by.
+	Deferred bool
+	// Upstream has the projection that keeps each table which it consults. Those come before it.
+	Upstream []*Projection
 
 	stamp, details string
 	hasDetails     bool
@@ -38,52 +43,30 @@ type Projection struct {
 	kept           *Projection
 }
 
-// NewSchema checks that projections fit a history, and that each table has one owner.
-func NewSchema(name string, h history.History, projections []*fold.Projection) (*Schema, error) {
+// NewSchema checks that projections fit a history, and that each table has one owner. The deferred
+// ones need not be among the projections.
+func NewSchema(name string, h history.History, projections, deferred []*fold.Projection) (*Schema, error) {
 	s := &Schema{Name: name, History: h, Layout: h.Layout(), owners: map[string]*Projection{}}
-	for _, p := range projections {
-		if p == nil {
-			return nil, errors.New("a projection is nil")
+	b := &schemaBuilder{schema: s, declared: slices.Clone(projections), deferred: deferred}
+	for _, p := range deferred {
+		if !slices.Contains(b.declared, p) {
+			b.declared = append(b.declared, p)
 		}
-		if err := s.add(p); err != nil {
-			return nil, fmt.Errorf("projection %s: %w", p.Name, err)
+	}
+	if slices.Contains(b.declared, nil) {
+		return nil, errors.New("a projection is nil")
+	}
+	for i, p := range b.declared {
+		if slices.ContainsFunc(b.declared[:i], func(other *fold.Projection) bool { return other.Name == p.Name }) {
+			return nil, fmt.Errorf("projection %s: another projection has that name", p.Name)
+		}
+	}
+	for _, p := range b.declared {
+		if _, err := b.add(p, nil); err != nil {
+			return nil, err
 		}
 	}
 	return s, nil
-}
-
-func (s *Schema) add(declared *fold.Projection) error {
-	if s.Named(declared.Name) != nil {
-		return errors.New("another projection has that name")
-	}
-	for _, kind := range declared.Kinds {
-		if !slices.Contains(s.Layout.Kinds, kind) {
-			return fmt.Errorf("it handles kind %s, which Schema.Kinds does not list", kind.Name)
-		}
-		if latest := s.Layout.Latest(kind); latest != kind {
-			return fmt.Errorf("it handles kind %s, whose records are upcast; handle %s instead", kind.Name, latest.Name)
-		}
-	}
-	p := &Projection{Name: declared.Name, Fold: declared, Index: len(s.Projections), entry: declared.Name}
-	p.stamp = stamp(declared, s.Layout)
-	p.details, p.hasDetails = details(declared, s.Own() == nil)
-	for _, table := range declared.Tables {
-		name := table.Shape.Name
-		if s.Layout.Sources[name] != "" {
-			return fmt.Errorf("table %s is part of the history", name)
-		}
-		if owner := s.owners[name]; owner != nil {
-			return fmt.Errorf("table %s belongs to projection %s, and a table has one owner", name, owner.Name)
-		}
-		s.owners[name] = p
-		p.Tables = append(p.Tables, name)
-	}
-	p.kept = newKept(p)
-	for _, name := range p.kept.Tables {
-		s.owners[name] = p.kept
-	}
-	s.Projections = append(s.Projections, p)
-	return nil
 }
 
 // Own returns the history if it is refold's own, and nil if it is an adopted log.
@@ -122,13 +105,63 @@ func (s *Schema) Only(names []string) ([]*Projection, error) {
 	return chosen, nil
 }
 
-// WholeShares gives each projection every record of a pass.
+// WholeShares gives each projection every record of a pass. It adds a silent share for any other
+// that they consult.
 func WholeShares(projections []*Projection) []fold.Share {
-	shares := make([]fold.Share, len(projections))
-	for i, p := range projections {
-		shares[i] = fold.Whole(p.Fold)
+	var shares []fold.Share
+	shared := map[int]bool{}
+	var add func(p *Projection, silent bool)
+	add = func(p *Projection, silent bool) {
+		if shared[p.Index] {
+			return
+		}
+		shared[p.Index] = true
+		share := fold.Whole(p.Fold)
+		share.Silent = silent
+		share.Keepers = map[*table.Table]string{}
+		for i, upstream := range p.Upstream {
+			add(upstream, true) // If it is one of the projections, it came earlier and has its share.
+			share.Keepers[p.Fold.Consults[i]] = upstream.Name
+		}
+		shares = append(shares, share)
+	}
+	for _, p := range projections {
+		add(p, false)
 	}
 	return shares
+}
+
+// Reads reports whether the projection consults another, directly or through others.
+func (p *Projection) Reads(other *Projection) bool {
+	return slices.ContainsFunc(p.Upstream, func(u *Projection) bool { return u.Index == other.Index || u.Reads(other) })
+}
+
+// Inline returns those of some projections that appends fold.
+func Inline(projections []*Projection) []*Projection {
+	return slices.DeleteFunc(slices.Clone(projections), func(p *Projection) bool { return p.Deferred })
+}
+
+// DeferredGroups returns the deferred projections, in the groups that must be folded together
+// because they consult one another. Each group is in the schema's order.
+func (s *Schema) DeferredGroups() [][]*Projection {
+	var groups [][]*Projection
+	for _, p := range s.Projections {
+		if !p.Deferred {
+			continue
+		}
+		joined := []*Projection{p}
+		var others [][]*Projection
+		for _, group := range groups {
+			if slices.ContainsFunc(group, p.Reads) {
+				joined = append(joined, group...)
+			} else {
+				others = append(others, group)
+			}
+		}
+		slices.SortFunc(joined, func(a, b *Projection) int { return a.Index - b.Index })
+		groups = append(slices.Clip(others), joined)
+	}
+	return groups
 }
 
 // BlameDuplicate blames a duplicate key on the record that wrote it. It returns any

@@ -13,8 +13,11 @@ import (
 
 // stamp digests all that decides a projection's rows. It is part of the stored
 // format, and depends on nothing that Go or a library could change.
-func stamp(p *fold.Projection, layout *history.Layout) string {
+func stamp(p *fold.Projection, upstream []*Projection, layout *history.Layout) string {
 	var parts []string
+	for i, keeper := range upstream {
+		parts = append(parts, "consults "+p.Consults[i].Shape.Name+" "+identity(keeper.stamp, keeper.details))
+	}
 	for _, kind := range p.Kinds {
 		parts = append(parts, "kind "+kind.Name)
 		for _, u := range layout.UpcastersTo(kind) {

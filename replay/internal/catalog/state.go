@@ -46,12 +46,12 @@ func loadSchemaState(tx backend.Tx, schema *Schema, sideBySide bool) (*schemaSta
 	}
 	state.evolution = planEvolution(schema, state)
 	for _, declared := range schema.Projections {
-		state.addProjection(state.place(declared, sideBySide))
+		state.addProjection(declared, state.place(declared, sideBySide))
 	}
 	return state, nil
 }
 
-func (st *schemaState) addProjection(p *Projection) {
+func (st *schemaState) addProjection(declared, p *Projection) {
 	status := st.projectionStatus(p)
 	st.projections = append(st.projections, p)
 	st.verdicts = append(st.verdicts, status)
@@ -59,8 +59,8 @@ func (st *schemaState) addProjection(p *Projection) {
 	if !p.IsKept() {
 		return
 	}
-	for _, t := range p.Fold.Tables {
-		st.keptTables[t.Declared.Shape.Name] = t
+	for i, t := range p.Fold.Tables {
+		st.keptTables[declared.Tables[i]] = t
 	}
 }
 

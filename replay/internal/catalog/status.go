@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -29,6 +30,10 @@ type Status struct {
 	Reason   string // why it is not Current
 	Position int64
 	Tables   []string
+	Deferred bool
+	Built    bool // by some build
+	// Failure is what stopped a deferred projection, or one that it consults. It is otherwise nil.
+	Failure *Failure
 }
 
 // Statuses has the Status of each of a schema's projections, in order.
@@ -44,6 +49,16 @@ func (all Statuses) First(states ...State) (Status, bool) {
 	return Status{}, false
 }
 
+// Inline leaves out the deferred projections.
+func (all Statuses) Inline() Statuses {
+	if !slices.ContainsFunc(all, Status.isDeferred) {
+		return all
+	}
+	return slices.DeleteFunc(slices.Clone(all), Status.isDeferred)
+}
+
+func (s Status) isDeferred() bool { return s.Deferred }
+
 // Any reports whether a projection is in one of these states.
 func (all Statuses) Any(states ...State) bool {
 	_, found := all.First(states...)
@@ -52,8 +67,9 @@ func (all Statuses) Any(states ...State) bool {
 
 // projectionStatus compares a projection with the catalog and the real tables.
 func (st *schemaState) projectionStatus(p *Projection) Status {
-	status := Status{Name: p.Name, State: Stale, Tables: p.Tables}
+	status := Status{Name: p.Name, State: Stale, Tables: p.Tables, Deferred: p.Deferred}
 	entry, built := st.document.Projections[p.entry]
+	status.Built = built
 	version := p.Fold.Version
 	mismatch := st.firstTableMismatch(p)
 	otherDetails := entry.Details != "" && entry.Details != p.details
@@ -149,6 +165,11 @@ func (s *Session) IsBuilt(p *Projection) bool {
 	return built
 }
 
+// IsNew reports whether neither a projection nor any of its tables is in the catalog.
+func (s *Session) IsNew(p *Projection) bool {
+	return !s.IsBuilt(p) && !slices.ContainsFunc(p.Tables, func(table string) bool { return s.state.owners[table] != "" })
+}
+
 // HasSameStamp reports whether a projection's rows were made by this code, whatever
 // has become of them since.
 func (s *Session) HasSameStamp(p *Projection) bool {
@@ -157,7 +178,7 @@ func (s *Session) HasSameStamp(p *Projection) bool {
 }
 
 // IsSuperseded reports whether a later build has taken any of the projections.
-func (s *Session) IsSuperseded() bool { return s.state.verdicts.Any(Superseded) }
+func (s *Session) IsSuperseded() bool { return s.state.verdicts.Inline().Any(Superseded) }
 
 // Statuses returns the state of each declared projection.
 func (s *Session) Statuses() (Statuses, error) {
@@ -168,6 +189,7 @@ func (s *Session) Statuses() (Statuses, error) {
 	for i, p := range s.state.projections {
 		status := &statuses[i]
 		status.Position = s.positions[p.entry].Seq
+		status.Failure = s.failureOf(p)
 		if status.State != Current {
 			continue
 		}
@@ -176,8 +198,25 @@ func (s *Session) Statuses() (Statuses, error) {
 			return nil, err
 		}
 		status.State, status.Reason = state, reason
+		for _, upstream := range p.Upstream {
+			status.dependOn(statuses[upstream.Index])
+		}
 	}
 	return statuses, nil
+}
+
+// dependOn amends the status of a projection by that of one which it consults. It can go on only
+// while that one's tables are sound, and have not passed its own position.
+func (s *Status) dependOn(upstream Status) {
+	s.Failure = cmp.Or(s.Failure, upstream.Failure)
+	switch {
+	case upstream.State == Stale || upstream.State == Superseded:
+		s.State = Stale
+		s.Reason = fmt.Sprintf("it consults %s, which is %s", upstream.Name, upstream.State)
+	case upstream.Position > s.Position && s.State != Stale:
+		s.State = Stale
+		s.Reason = fmt.Sprintf("it consults %s, which has gone on without it", upstream.Name)
+	}
 }
 
 // JudgePosition says what a projection's position makes of it, whatever its stamp.

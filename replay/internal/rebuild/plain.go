@@ -52,6 +52,9 @@ func Plain(s *catalog.Session, job Job) (Result, error) {
 
 // replayAndRead reads the tables that will be patched while the replay runs.
 func (b *build) replayAndRead(s *catalog.Session) error {
+	if b.job.Empty {
+		return nil
+	}
 	var tables []*diff.Table
 	for _, p := range b.patches {
 		tables = append(tables, p.expected)

@@ -15,6 +15,7 @@ import (
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/data"
 	"github.com/refold/refold/internal/fold"
+	"github.com/refold/refold/internal/history"
 	"github.com/refold/refold/internal/table"
 	"github.com/refold/refold/replay/internal/catalog"
 )
@@ -23,8 +24,10 @@ import (
 type Job struct {
 	Projections []*catalog.Projection
 	Method      Method
-	BufferRows  int
-	Progress    func(done, total int64) // or nil
+	// Empty folds no record, and leaves the projections to be caught up. It is for a plain rebuild.
+	Empty      bool
+	BufferRows int
+	Progress   func(done, total int64) // or nil
 }
 
 // Method says what becomes of a table that has the declared shape. Any other is replaced.
@@ -210,7 +213,11 @@ func (b *build) publish(s *catalog.Session) error {
 	}
 	b.result.Records = b.replay.Records()
 	b.result.Head = s.Head
-	return s.RecordBuilt(b.job.Projections, b.keeper.plan)
+	through := s.Head
+	if b.job.Empty {
+		through = history.Start
+	}
+	return s.RecordBuilt(b.job.Projections, through, b.keeper.plan)
 }
 
 // review looks for what the report should mention, once the rows are in place.

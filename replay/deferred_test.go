@@ -1,0 +1,170 @@
+package replay_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/refold/refold/capability"
+	. "github.com/refold/refold/internal/dev/dbtest"
+	"github.com/refold/refold/projection"
+	"github.com/refold/refold/replay"
+	"github.com/refold/refold/typedtable"
+)
+
+// sighting notes how many of an item an order had, once a record had added some.
+type sighting struct {
+	Seq   int64 `db:"seq,key"`
+	Count int64 `db:"count"`
+	Alike int   `db:"alike"` // how many lines had that count
+}
+
+// watcher consults the stock's lines, and refuses one item.
+func watcher(name, code, refused string) (*projection.Projection, *typedtable.Table[int64, sighting]) {
+	sightings := typedtable.New[int64, sighting](name)
+	return projection.New(name, projection.Stamp{Code: code}, func(p *projection.Plan) {
+		id, what := projection.Read(p, orderOf), projection.Read(p, itemOf)
+		stock, out := projection.Consult(p, lines), projection.Keep(p, sightings)
+		withCount := projection.ListBy[int64](stock, "count")
+		p.On(added, func(h capability.Header) error {
+			if what.Row().SKU == refused {
+				return errors.New("we do not stock that")
+			}
+			now, _ := stock.Get(lineKey{id.Row().ID, what.Row().SKU})
+			out.Put(sighting{h.Seq, now.Count, len(withCount(now.Count))})
+			return nil
+		})
+	}), sightings
+}
+
+func deferring(schema replay.Schema, deferred ...*projection.Projection) replay.Schema {
+	schema.Deferred = deferred
+	return schema
+}
+
+func keepUp(t *testing.T, store *replay.Store) {
+	running, stop := context.WithCancel(ctx)
+	ended := make(chan error)
+	go func() { ended <- store.KeepUp(running) }()
+	t.Cleanup(func() {
+		stop()
+		Is(t, <-ended, context.Canceled)
+	})
+}
+
+func TestAProjectionConsultsAnother(t *testing.T) {
+	Each(t, func(t *testing.T, db DB) {
+		seen, _ := watcher("seen", "", "")
+		with := func(upstream *projection.Projection) replay.Schema { return shopWith(seen, upstream) }
+		first := stock(projection.Stamp{Code: "a"}, 1, nil)
+		store := db.Open(with(first))
+		appendAll(t, store, add("a", "pen", 1), add("b", "pen", 1), add("a", "pen", 2))
+		appendAll(t, store, cancel("b"), add("c", "ink", 1))
+		const all = "SELECT * FROM seen ORDER BY 1"
+		want := []string{"1|1|1", "2|1|2", "3|3|1", "5|1|1"}
+		Equal(t, db.Rows(all), want)
+
+		db.Exec("DELETE FROM seen; UPDATE lines SET count = 99")
+		Equal(t, Must(store.Rebuild(ctx, replay.RebuildOptions{Only: []string{"seen"}})).Tables, []replay.TableReport{{"seen", "seen", 4}})
+		Equal(t, db.Rows(all), want)
+		Equal(t, Must(store.Compare(ctx, replay.CompareOptions{Only: []string{"seen"}})).Equal, true)
+		Must(store.Rebuild(ctx, replay.RebuildOptions{Only: []string{"stock"}}))
+
+		// A build without the reader moves its upstream on, so the reader cannot be caught up.
+		appendAll(t, db.Open(shopWith(first)), add("a", "pen", 1), add("a", "pen", 1))
+		Equal(t, states(store), []string{"stock current", "seen stale"})
+		Check(t, store.CatchUp(ctx))
+		Equal(t, db.Rows(all), append(want, "6|4|1", "7|5|1"))
+
+		changed := with(stock(projection.Stamp{Code: "b"}, 10, nil))
+		Equal(t, states(db.Open(changed, leave)), []string{"stock stale", "seen stale"})
+		Clean(t, db.Open(changed))
+		Equal(t, db.Rows(all)[0], "1|10|1")
+	})
+}
+
+func TestConsultingIsRefusedWhereItCannotWork(t *testing.T) {
+	seen, sightings := watcher("seen", "", "")
+	circular := projection.New("stock", projection.Stamp{}, func(p *projection.Plan) {
+		projection.Keep(p, lines)
+		projection.Consult(p, sightings)
+	})
+	emitting := projection.New("stock", projection.Stamp{}, func(p *projection.Plan) { projection.Emit(p, lines) })
+	for says, schema := range map[string]replay.Schema{
+		"seen consults stock consults seen": shopWith(seen, circular),
+		"declares with Keep":                shopWith(seen, emitting),
+		"must be deferred too":              deferring(shopWith(seen), stock(projection.Stamp{}, 1, nil)),
+	} {
+		Refused(t, Err(SQLite(t).TryOpen(schema)), says)
+	}
+	defer func() { Equal(t, strings.Contains(fmt.Sprint(recover()), "no index starts with (sku)"), true) }()
+	projection.New("p", projection.Stamp{}, func(p *projection.Plan) { projection.ListBy[string](projection.Keep(p, lines), "sku") })
+}
+
+func TestADeferredProjectionStopsAloneAtABadRecord(t *testing.T) {
+	Each(t, func(t *testing.T, db DB) {
+		picky, sightings := watcher("picky", "a", "gun")
+		easy, _ := watcher("easy", "", "")
+		fill(t, db.Open(shop), 1)
+		store := db.Open(deferring(shop, picky, easy))
+		appendAll(t, store, add("o0", "pen", 1), add("o0", "gun", 1), add("o0", "pen", 1))
+		Equal(t, db.Rows("SELECT count(*) FROM picky"), []string{"0"})
+		Refused(t, store.Write(ctx, func(tx *replay.Tx) error { return ending(sightings.Select(tx, typedtable.Query{})) }), "deferred")
+
+		keepUp(t, store)
+		Check(t, store.WaitFor(ctx, "picky", 4))
+		Refused(t, store.WaitFor(ctx, "picky", 5), "record 5 (added)", "we do not stock that")
+		Check(t, store.WaitFor(ctx, "easy", Must(store.Append(ctx, add("o0", "pen", 1)))))
+		Equal(t, db.Rows("SELECT seq, count FROM picky ORDER BY 1"), []string{"2|1", "3|2", "4|2"})
+		Equal(t, db.Rows("SELECT count FROM easy WHERE seq > 5 ORDER BY seq"), []string{"3", "4"})
+		status := Must(store.Status(ctx)).Projections[3]
+		Equal(t, []any{status.Name, status.Position, strings.Contains(status.Reason, "we do not stock that")}, []any{"picky", int64(4), true})
+		Clean(t, store)
+
+		Must(store.Rebuild(ctx, replay.RebuildOptions{Skip: []int64{5}}))
+		Check(t, store.WaitFor(ctx, "picky", Must(store.Append(ctx, add("o0", "pen", 1)))))
+		Clean(t, store)
+	})
+}
+
+func TestAMendedDeferredProjectionGoesOn(t *testing.T) {
+	Each(t, func(t *testing.T, db DB) {
+		refusing := func(code, sku string) replay.Schema {
+			return deferring(shopWith(orders), stock(projection.Stamp{Code: code}, 1, func(i item) error {
+				if i.SKU == sku {
+					return errors.New("refused")
+				}
+				return nil
+			}))
+		}
+		store := db.Open(refusing("a", "ink"))
+		fill(t, store, 2)
+		Equal(t, As[*capability.RecordError](t, store.CatchUp(ctx)).Seq, 3)
+		Equal(t, states(store), []string{"orders current", "stock stopped"})
+		Equal(t, Must(store.Rebuild(ctx, replay.RebuildOptions{IfStale: true})).Tables, nil)
+
+		// A later build that fails in its rebuild leaves the rows, and appends go on.
+		worse := db.Open(refusing("b", "pen"))
+		Equal(t, As[*capability.RecordError](t, worse.CatchUp(ctx)).Seq, 2)
+		appendAll(t, worse, open("more"))
+		Equal(t, db.Rows(counts), []string{"o0|pen|1"})
+		Equal(t, strings.Contains(Must(worse.Status(ctx)).Projections[1].Reason, "cannot get past record 2"), true)
+
+		mended := db.Open(refusing("c", ""))
+		Check(t, mended.CatchUp(ctx))
+		Equal(t, len(db.Rows(counts)), 4)
+		Equal(t, slices.Contains(db.Rows("SELECT substr(projection, 1, 7) FROM refold_positions"), "failure"), false)
+	})
+}
+
+func TestADeferredDuplicateKeyStopsAtItsRecord(t *testing.T) {
+	Each(t, func(t *testing.T, db DB) {
+		store := db.Open(deferring(shopWith(), orders))
+		appendAll(t, store, open("a"), open("b"), open("a"), open("c"))
+		Equal(t, As[*capability.RecordError](t, store.CatchUp(ctx)).Seq, 3)
+		Equal(t, db.Rows("SELECT order_id FROM openings ORDER BY 1"), []string{"a", "b"})
+	})
+}
