@@ -131,8 +131,8 @@ func TestKeptTablesAreRepairedAndTakenBack(t *testing.T) {
 		Equal(t, As[*replay.StaleError](t, Err(plain.Append(ctx, open("x")))).State, replay.Superseded)
 		Must(plain.Rebuild(ctx, options))
 		Equal(t, db.Tables("refold_kept"), nil)
-		Equal(t, []int64{addPen(t, next), addPen(t, old)}, []int64{40, 5})
-		Equal(t, db.Rows(counts)[1], "o0|pen|5")
+		Equal(t, addPen(t, old), 4)
+		Equal(t, db.Rows(counts)[1], "o0|pen|4")
 	})
 }
 
@@ -147,6 +147,12 @@ func TestThreeBuildsSideBySide(t *testing.T) {
 		Must(third.Rebuild(ctx, replay.RebuildOptions{Skip: []int64{2}}))
 		Equal(t, []int64{addPen(t, first), addPen(t, second), addPen(t, third)}, []int64{4, 50, 600})
 		Equal(t, len(keptNames(third)), 2)
+
+		// After a rollback, the builds that are still running settle, and do not take turns.
+		Must(db.Open(shop).Rebuild(ctx, replay.RebuildOptions{}))
+		Equal(t, []int64{addPen(t, second), addPen(t, third), addPen(t, first)}, []int64{70, 800, 9})
+		Equal(t, []int64{addPen(t, second), addPen(t, third), addPen(t, first)}, []int64{100, 1100, 12})
+		Equal(t, db.Rows(counts)[1], "o0|pen|1100")
 	})
 }
 
@@ -243,6 +249,71 @@ func TestKeptTablesHaveEveryWriteUpToTheSwitch(t *testing.T) {
 			}
 			Equal(t, states(old)[:2], []string{"orders current", "stock current"})
 			Clean(t, old)
+		})
+	}
+}
+
+// penCounter is a projection that counts each pen factor times, under some name.
+func penCounter(name string, version int, factor int64) replay.Schema {
+	return shopWith(projection.New(name, projection.Stamp{Version: version, Code: fmt.Sprint(factor)}, func(p *projection.Plan) {
+		state := projection.Keep(p, lines)
+		p.On(added, func(capability.Header) error {
+			was, _ := state.Get(lineKey{"o0", "pen"})
+			state.Put(line{lineKey: lineKey{"o0", "pen"}, Count: was.Count + factor})
+			return nil
+		})
+	}))
+}
+
+// Each build is deployed in turn. All go on with their own counts, and one has the declared table.
+func TestTheNewestBuildHasTheDeclaredNames(t *testing.T) {
+	type deploy struct {
+		name    string
+		version int
+		factor  int64
+	}
+	for name, c := range map[string]struct {
+		deploys []deploy
+		newest  int64
+	}{
+		"only renamed at first": {[]deploy{{"a", 1, 1}, {"b", 1, 1}, {"b", 2, 10}}, 10},
+		"renamed and back":      {[]deploy{{"a", 1, 1}, {"b", 1, 10}, {"a", 1, 100}}, 100},
+		"a fix of the old name": {[]deploy{{"a", 1, 1}, {"b", 2, 10}, {"a", 1, 100}}, 10},
+	} {
+		t.Run(name, func(t *testing.T) {
+			db := SQLite(t)
+			var stores []*replay.Store
+			for _, d := range c.deploys {
+				stores = append(stores, db.Open(penCounter(d.name, d.version, d.factor), beside))
+			}
+			for i := range int64(6) {
+				Equal(t, addPen(t, stores[i%3]), (i+1)*c.deploys[i%3].factor)
+			}
+			for _, store := range stores {
+				Check(t, store.CatchUp(ctx))
+			}
+			Equal(t, db.Rows("SELECT count FROM lines"), []string{fmt.Sprint(6 * c.newest)})
+		})
+	}
+}
+
+func TestARollbackCanBeRolledForward(t *testing.T) {
+	for _, later := range []replay.Schema{penCounter("a", 1, 10), penCounter("a", 2, 10), penCounter("b", 1, 10)} {
+		Each(t, func(t *testing.T, db DB) {
+			old := db.Open(penCounter("a", 1, 1), beside)
+			db.Exec("CREATE VIEW mine AS SELECT count FROM lines")
+			addPen(t, db.Open(later, beside))
+			back := db.Open(penCounter("a", 1, 1), replay.Options{Timeout: -1})
+			Check(t, old.Read(ctx, func(s *replay.Snapshot) error {
+				Equal(t, errors.Is(Err(back.Rebuild(ctx, replay.RebuildOptions{})), replay.ErrLocked), db.Postgres)
+				return ending(lines.Select(s, typedtable.Query{}))
+			}))
+			Must(back.Rebuild(ctx, replay.RebuildOptions{Online: true}))
+			Equal(t, db.Rows("SELECT * FROM mine"), []string{"1"})
+
+			Equal(t, addPen(t, db.Open(later, beside)), 20)
+			Equal(t, addPen(t, old), 3)
+			Equal(t, db.Rows("SELECT * FROM mine"), []string{"20"})
 		})
 	}
 }

@@ -17,15 +17,15 @@ import (
 var keptEntryName = regexp.MustCompile(`@[0-9a-f]{8}$`)
 
 // buildTag tells one build of a projection from another, in the names of what is kept for it.
-func buildTag(stamp, details string) string {
-	return digest(identity(stamp, cmp.Or(details, noDetails)))[:8]
+func buildTag(projection, stamp, details string) string {
+	return digest(projection + "\n" + identity(stamp, cmp.Or(details, noDetails)))[:8]
 }
 
 func keptTableName(tag, table string) string { return backend.ObjectName("kept", tag, table) }
 
 // newKept returns a declared projection as it works in kept tables.
 func newKept(declared *Projection) *Projection {
-	tag := buildTag(declared.stamp, declared.details)
+	tag := buildTag(declared.Name, declared.stamp, declared.details)
 	kept := new(*declared)
 	kept.kept = kept
 	kept.entry = declared.Name + "@" + tag
@@ -46,15 +46,32 @@ func (p *Projection) Kept() *Projection { return p.kept }
 // IsKept reports whether the projection works in kept tables.
 func (p *Projection) IsKept() bool { return p.kept == p }
 
-// place returns a declared projection as this build works on it: in kept tables if it is
-// superseded and has some.
-func (st *schemaState) place(declared *Projection, sideBySide bool) *Projection {
-	_, hasKept := st.document.Projections[declared.kept.entry]
-	if sideBySide && hasKept && st.projectionStatus(declared).State == Superseded {
+// place returns a declared projection as this build works on it: in its kept tables, if it has some
+// and a later build has taken or dropped its name.
+func (st *schemaState) place(declared *Projection) *Projection {
+	if !st.sideBySide || !st.hasKept(declared) {
+		return declared
+	}
+	if status := st.projectionStatus(declared); status.State == Superseded || !status.Built {
 		return declared.kept
 	}
 	return declared
 }
+
+func (st *schemaState) hasKept(p *Projection) bool {
+	_, found := st.document.Projections[p.kept.entry]
+	return found
+}
+
+// TakesBack reports whether a rebuild of some projections gives one that has kept tables the declared
+// ones again.
+func (s *Session) TakesBack(rebuilt ...*Projection) bool {
+	return slices.ContainsFunc(rebuilt, func(p *Projection) bool { return !p.IsKept() && s.state.hasKept(p) })
+}
+
+// rollsBack is TakesBack by an operator, since a build that runs side by side never takes from a
+// later one. The later builds are then forgotten, so that one can be deployed again.
+func (s *Session) rollsBack(rebuilt ...*Projection) bool { return !s.database.SideBySide && s.TakesBack(rebuilt...) }
 
 // Projections returns the schema's projections, each with the tables that hold this build's rows.
 func (s *Session) Projections() []*Projection { return s.state.projections }
@@ -149,7 +166,7 @@ func (s *Session) renamedTo(projections []*Projection) []string {
 
 func (s *Session) planKeeping(name string) (_ Keeping, whole bool, err error) {
 	was := s.state.document.Projections[name]
-	tag := buildTag(was.Stamp, was.Details)
+	tag := buildTag(name, was.Stamp, was.Details)
 	_, placed := s.positions[name]
 	keeping := Keeping{from: name, to: name + "@" + tag, entry: was}
 	keeping.entry.Superseded = nil

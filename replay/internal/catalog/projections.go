@@ -20,8 +20,8 @@ func (s *Session) CheckOwnership(chosen []*Projection) error {
 			case table != nil && (owner == "" || !table.IsTable):
 				const format = "the name %s, which projection %s wants, is taken by something that refold did not make; rename one of them"
 				return backend.Incompatible(format, name, p.Name)
-			case s.database.SideBySide && s.Schema.Named(owner) == nil:
-				// The projection was renamed, and its old tables will be kept.
+			case (s.database.SideBySide || s.TakesBack(chosen...)) && s.Schema.Named(owner) == nil:
+				// The projection was renamed by this build, or by the one that it takes back from.
 			case owner != "" && owner != p.entry && !slices.Contains(chosen, s.Schema.Named(owner)):
 				return s.refuseTakenTable(name, p.Name, owner)
 			}
@@ -52,6 +52,9 @@ func (s *Session) RecordBuilt(built []*Projection, through int64, kept []Keeping
 		if err := s.forget(d, name, built); err != nil {
 			return err
 		}
+		if s.rollsBack(built...) {
+			delete(d.Dropped, name)
+		}
 	}
 	for _, p := range built {
 		if err := s.recordBuilt(d, p, built); err != nil {
@@ -73,19 +76,21 @@ func (s *Session) recordBuilt(d *document, p *Projection, built []*Projection) e
 	if err := s.dropTables(was, built); err != nil {
 		return err
 	}
-	// A build that takes its projection back has no more use for what was kept for it.
-	if _, hasKept := d.Projections[p.kept.entry]; hasKept && !p.IsKept() {
-		if err := s.forget(d, p.kept.entry, nil); err != nil {
-			return err
-		}
-	}
-	superseded := was.Superseded
+	superseded := slices.Concat(d.Dropped[p.entry], was.Superseded)
 	if existed && was.Stamp != p.stamp {
 		superseded = append(superseded, was.Stamp)
 	} else if was.Details != "" {
 		superseded = append(superseded, identity(was.Stamp, was.Details))
 	}
 	isThisBuild := func(stamp string) bool { return stamp == p.stamp || stamp == identity(p.stamp, p.details) }
+	if s.rollsBack(p) {
+		superseded = superseded[:max(0, slices.IndexFunc(superseded, isThisBuild))]
+	}
+	if s.TakesBack(p) {
+		if err := s.forget(d, p.kept.entry, nil); err != nil {
+			return err
+		}
+	}
 	d.Projections[p.entry] = projectionEntry{
 		Version:    p.Fold.Version,
 		Stamp:      p.stamp,
@@ -134,6 +139,11 @@ func (s *Session) forget(d *document, name string, heirs []*Projection) error {
 func (s *Session) DropRetired(names []string) error {
 	if len(names) == 0 {
 		return nil
+	}
+	if slices.ContainsFunc(names, keptEntryName.MatchString) {
+		if err := s.ExcludeReaders(); err != nil {
+			return err
+		}
 	}
 	d := s.state.document.clone()
 	for _, name := range names {

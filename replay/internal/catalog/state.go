@@ -16,6 +16,7 @@ type schemaState struct {
 	schemaVersion int64 // the back end's, which changes with DDL
 	generation    int64 // the catalog's
 
+	sideBySide   bool
 	format       int
 	catalogued   bool
 	hasPositions bool // their table is there, and has its shape
@@ -34,7 +35,12 @@ type schemaState struct {
 }
 
 func loadSchemaState(tx backend.Tx, schema *Schema, sideBySide bool) (*schemaState, error) {
-	state := &schemaState{schemaVersion: tx.SchemaVersion(), unreadable: map[string]Status{}, keptTables: map[string]*table.Table{}}
+	state := &schemaState{
+		schemaVersion: tx.SchemaVersion(),
+		sideBySide:    sideBySide,
+		unreadable:    map[string]Status{},
+		keptTables:    map[string]*table.Table{},
+	}
 	if err := state.readCatalog(tx, schema.Name); err != nil {
 		return nil, backend.LostIfCorrupt(err)
 	}
@@ -46,7 +52,7 @@ func loadSchemaState(tx backend.Tx, schema *Schema, sideBySide bool) (*schemaSta
 	}
 	state.evolution = planEvolution(schema, state)
 	for _, declared := range schema.Projections {
-		state.addProjection(declared, state.place(declared, sideBySide))
+		state.addProjection(declared, state.place(declared))
 	}
 	return state, nil
 }

@@ -82,7 +82,9 @@ func (st *schemaState) projectionStatus(p *Projection) Status {
 	case entry.Version > version:
 		status.State = Superseded
 		status.Reason = fmt.Sprintf("version %d made its rows, and this build has version %d", entry.Version, version)
-	case entry.Stamp != p.stamp && slices.Contains(entry.Superseded, p.stamp):
+	// Side by side, a higher version that was rolled back takes the declared tables again. The lower
+	// one goes on in kept tables, so the two do not take turns.
+	case entry.Stamp != p.stamp && slices.Contains(entry.Superseded, p.stamp) && (!st.sideBySide || entry.Version == version):
 		status.State = Superseded
 		status.Reason = fmt.Sprintf("a build with stamp %s replaced this build's rows", entry.Stamp)
 	case entry.Stamp != p.stamp:
@@ -103,14 +105,14 @@ func (st *schemaState) projectionStatus(p *Projection) Status {
 	return status
 }
 
-// successor returns the projection that took over a table when this very one was dropped,
-// as happens when a later build renames it.
+// successor returns the projection that took over a table when this one was dropped, as happens when
+// a later build renames it. That is only so for the stamps that were dropped, and for lower versions.
 func (st *schemaState) successor(p *Projection) string {
-	if !slices.Contains(st.document.Dropped[p.Name], p.stamp) {
-		return ""
-	}
+	dropped := st.document.Dropped[p.Name]
 	for _, table := range p.Tables {
-		if owner := st.owners[table]; owner != "" {
+		owner := st.owners[table]
+		isLower := len(dropped) > 0 && p.Fold.Version < st.document.Projections[owner].Version
+		if owner != "" && (isLower || slices.Contains(dropped, p.stamp)) {
 			return owner
 		}
 	}

@@ -10,6 +10,7 @@
 package rebuild
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/refold/refold/internal/backend"
@@ -196,7 +197,7 @@ func (b *build) expectOr(load data.Sink) data.Sink {
 
 // publish gives the live tables their new rows, and records whose they are.
 func (b *build) publish(s *catalog.Session) error {
-	if len(b.keeper.unpatched(b.patches)) > 0 {
+	if len(b.keeper.unpatched(b.patches)) > 0 || s.TakesBack(b.job.Projections...) {
 		if err := s.ExcludeReaders(); err != nil {
 			return err
 		}
@@ -231,6 +232,12 @@ func (b *build) review(s *catalog.Session) (err error) {
 		return err
 	}
 	b.result.Warnings = append(b.result.Warnings, warnings...)
+	for _, p := range b.job.Projections {
+		if p.IsKept() {
+			const format = "projection %s was rebuilt in kept tables, since a later build has the declared ones"
+			b.result.Warnings = append(b.result.Warnings, fmt.Sprintf(format, p.Name))
+		}
+	}
 	return b.findOrphans(s)
 }
 
