@@ -26,6 +26,9 @@ func TestMain(m *testing.M) {
 	if target := os.Getenv("APPEND_FOR_EVER"); target != "" {
 		appendForEver(target)
 	}
+	if target := os.Getenv("SUBSCRIBE_FOR_EVER"); target != "" {
+		subscribeForEver(target)
+	}
 	if build := os.Getenv("TALLY_BUILD"); build != "" {
 		becomeTally(build)
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/refold/refold/internal/data"
 	"github.com/refold/refold/internal/fold"
 	"github.com/refold/refold/internal/history"
+	"github.com/refold/refold/internal/observe"
 	"github.com/refold/refold/internal/pipeline"
 	"github.com/refold/refold/internal/table"
 	"github.com/refold/refold/replay/internal/catalog"
@@ -38,8 +39,14 @@ func (s *Store) Compare(ctx context.Context, options CompareOptions) (Comparison
 	}
 	c := &comparer{store: s, projections: chosen, maxDiffs: max(0, cmp.Or(options.MaxDiffs, 20)), expected: map[*data.Shape]*diff.Table{}}
 	defer c.close()
-	if err := s.transactUncached(ctx, backend.Snapshot, c.compare); err != nil {
+	ctx, end := s.observer.Start(ctx, observe.Compare)
+	err = s.transactUncached(ctx, backend.Snapshot, c.compare)
+	end(observe.Outcome{Err: err, Records: c.result.Records})
+	if err != nil {
 		return Comparison{}, err
+	}
+	for _, t := range c.result.Tables {
+		s.observer.Compared(ctx, t.Name, t.Missing+t.Extra+t.Changed)
 	}
 	return c.result, nil
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/refold/refold/capability"
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/fold"
+	"github.com/refold/refold/internal/observe"
 	"github.com/refold/refold/replay/internal/catalog"
 	"github.com/refold/refold/replay/internal/rebuild"
 )
@@ -131,6 +132,7 @@ func (c *catcher) foldUpTo(session *catalog.Session, group []*catalog.Projection
 func (c *catcher) recordFailure(session *catalog.Session, p *catalog.Projection, bad *capability.RecordError) error {
 	c.failed[p.Name] = true
 	c.firstFailure = cmp.Or(c.firstFailure, error(bad))
+	c.store.observer.Failed(session.Ctx, observe.Projection(p.Name))
 	c.store.options.Logger.ErrorContext(session.Ctx, "a deferred projection has stopped", "projection", p.Name, "error", bad)
 	return session.RecordFailure(p, catalog.Failure{Seq: bad.Seq, Message: bad.Error()})
 }

@@ -25,7 +25,8 @@ func (s *Store) Follow(ctx context.Context, q capability.Query) iter.Seq2[capabi
 		return data.Failed[capability.Record](errors.New("records can be followed only in rising order"))
 	}
 	return func(yield func(capability.Record, error) bool) {
-		f := follower{query: openQuery(q), pageRecords: maxPageRecords}
+		f := newFollower(q)
+		f.marked = s.schema.Layout.Capabilities
 		err := s.onChange(ctx, func() error {
 			for more := true; more; {
 				var page []capability.Record
@@ -61,9 +62,15 @@ type follower struct {
 	pageRecords int
 	// mark is the fingerprint of the last record examined, in an adopted log.
 	mark string
+	// marked is the capabilities that the fingerprint covers, beside the header.
+	marked []*history.Capability
 }
 
 const maxPageRecords, maxPageBytes = 256, 4 << 20
+
+func newFollower(q capability.Query) *follower {
+	return &follower{query: openQuery(q), pageRecords: maxPageRecords}
+}
 
 // checkSameLog fails if an adopted log has gone back, so that the follower would miss the
 // records that take the same positions again. The store itself sees to an own history.
@@ -71,15 +78,11 @@ func (f *follower) checkSameLog(session *catalog.Session) error {
 	if f.mark == "" {
 		return nil
 	}
-	now, err := f.fingerprint(session)
+	now, err := session.History().Fingerprint(f.marked, f.query.After)
 	if err == nil && (session.Head < f.query.After || now != "" && now != f.mark) {
 		return fmt.Errorf("%w: the log was truncated or replaced at record %d; follow it again", ErrReplaced, f.query.After)
 	}
 	return err
-}
-
-func (f *follower) fingerprint(session *catalog.Session) (string, error) {
-	return session.History().Fingerprint(session.Schema.Layout.Capabilities, f.query.After)
 }
 
 // nextPage reads the next records, and reports whether the snapshot may have more.
@@ -117,7 +120,7 @@ func (f *follower) nextPage(v *view) (page []capability.Record, more bool, err e
 	if len(page) > 0 || examined != 0 {
 		f.query.After = max(f.query.After, examined)
 	}
-	f.mark, err = f.fingerprint(v.session)
+	f.mark, err = v.session.History().Fingerprint(f.marked, f.query.After)
 	if err != nil {
 		return nil, false, err
 	}

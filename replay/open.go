@@ -6,6 +6,8 @@ import (
 	"fmt"
 
 	"github.com/refold/refold/internal/backend"
+	"github.com/refold/refold/internal/link"
+	"github.com/refold/refold/internal/observe"
 	"github.com/refold/refold/internal/wake"
 	"github.com/refold/refold/replay/internal/catalog"
 )
@@ -26,6 +28,13 @@ func Open(ctx context.Context, target string, schema Schema, options Options) (*
 	s, err := connect(ctx, target, compiled, options.withDefaults())
 	if err != nil {
 		return nil, err
+	}
+	if options.Observer != nil {
+		observer, err := link.Open(options.Observer)(schema.Name, s.lags)
+		if err != nil {
+			return nil, errors.Join(err, s.Close())
+		}
+		s.observer = observer
 	}
 	if err := s.initOnOpen(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("%s: %w", s.Name(), err), s.Close())
@@ -59,6 +68,7 @@ func newStore(db backend.DB, schema *catalog.Schema, options Options) *Store {
 		inline:   catalog.Inline(schema.Projections),
 		db:       database,
 		options:  options,
+		observer: observe.Nothing{},
 		watchers: wake.NewHub(db.Info().Identity, db.Listen),
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/link"
+	"github.com/refold/refold/internal/observe"
 	"github.com/refold/refold/replay/internal/catalog"
 )
 
@@ -51,6 +52,8 @@ type Options struct {
 	// Logger is told of rebuilds and, at debug level, of each statement without its
 	// arguments, under the context of the call that ran it. Nil logs nothing.
 	Logger *slog.Logger
+	// Observer, if set, makes spans and metrics of the store's work. Pass replayotel.Observer().
+	Observer Observer
 
 	hookBox //nolint:unused // It is reached through its promoted methods.
 }
@@ -60,6 +63,9 @@ type hookBox = link.Box[backend.Hook] //nolint:unused // Options embeds it.
 
 // Backend is a database other than SQLite. Package postgres provides one.
 type Backend interface{ link.Boxed[backend.Driver] }
+
+// Observer is told of a store's work. Package replayotel provides one.
+type Observer interface{ link.Boxed[observe.Observer] }
 
 // Creation says where Open may make a store.
 type Creation int

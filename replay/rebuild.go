@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/refold/refold/internal/backend"
+	"github.com/refold/refold/internal/observe"
 	"github.com/refold/refold/replay/internal/catalog"
 	"github.com/refold/refold/replay/internal/rebuild"
 )
@@ -95,7 +96,9 @@ func (s *Store) Rebuild(ctx context.Context, options RebuildOptions) (Report, er
 // has the rebuild lock, so that processes which wait for it use each other's work.
 func (s *Store) rebuild(
 	ctx context.Context, candidates []*catalog.Projection, options RebuildOptions, states ...catalog.State,
-) (Report, error) {
+) (report Report, err error) {
+	ctx, end := s.observer.Start(ctx, observe.Rebuild)
+	defer func() { end(observe.Outcome{Err: err, Records: report.Records}) }()
 	start := time.Now()
 	lock, err := s.lockRebuild(ctx)
 	if err != nil {
@@ -108,12 +111,13 @@ func (s *Store) rebuild(
 	if err != nil {
 		return Report{}, s.publicError(err)
 	}
-	report := publicReport(result)
+	report = publicReport(result)
 	report.Warnings = append(report.Warnings, r.lapsed...)
 	if len(report.Tables) > 0 {
 		report.WALKept, err = s.db.Backend.Shrink(context.WithoutCancel(ctx))
 		if err != nil {
-			report.Warnings = append(report.Warnings, "the rebuild stands, but its write-ahead log could not be moved into the file: "+err.Error())
+			const warning = "the rebuild stands, but its write-ahead log could not be moved into the file: "
+			report.Warnings = append(report.Warnings, warning+err.Error())
 		}
 		s.options.Logger.InfoContext(ctx, "rebuilt", "history", s.schema.Name, "tables", len(report.Tables),
 			"records", report.Records, "dry_run", options.DryRun, "took", time.Since(start))
@@ -132,7 +136,10 @@ func (s *Store) lockRebuild(ctx context.Context) (backend.Lock, error) {
 	if err := s.db.CheckWritable(); err != nil {
 		return nil, err
 	}
-	return s.db.Backend.LockRebuild(ctx)
+	_, endWait := s.observer.Start(ctx, observe.RebuildLockWait)
+	lock, err := s.db.Backend.LockRebuild(ctx)
+	endWait(observe.Outcome{Err: err})
+	return lock, err
 }
 
 func (s *Store) rebuildJob(projections []*catalog.Projection, method rebuild.Method) rebuild.Job {
@@ -146,22 +153,12 @@ func publicReport(result rebuild.Result) Report {
 	for _, table := range result.Tables {
 		report.Tables = append(report.Tables, TableReport{Name: table.Name, Projection: table.Projection, Rows: table.Rows})
 		if table.Patched {
-			report.Changes = append(report.Changes, TableChanges{Name: table.Name, Added: table.Added, Removed: table.Removed, Changed: table.Changed})
+			changes := TableChanges{Name: table.Name, Added: table.Added, Removed: table.Removed, Changed: table.Changed}
+			report.Changes = append(report.Changes, changes)
 		}
 	}
 	for _, orphans := range result.Orphans {
 		report.Orphans = append(report.Orphans, Orphans(orphans))
 	}
 	return report
-}
-
-// Drop removes [Retired] projections and their tables, kept ones too, in one transaction.
-// History is untouched, so a build that declares one again rebuilds it.
-func (s *Store) Drop(ctx context.Context, projections ...string) error {
-	lock, err := s.lockRebuild(ctx)
-	if err != nil {
-		return err
-	}
-	defer lock.Release()
-	return s.transact(ctx, backend.Bulk, func(session *catalog.Session) error { return session.DropRetired(projections) })
 }

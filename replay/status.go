@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/refold/refold/internal/backend"
+	"github.com/refold/refold/internal/observe"
 	"github.com/refold/refold/replay/internal/catalog"
 )
 
@@ -43,6 +44,17 @@ type Status struct {
 	UnknownKinds []KindCount `json:"unknown_kinds"`
 	// Problems is what is wrong with history's tables. Any rebuild repairs it.
 	Problems []Problem `json:"problems"`
+	// Subscriptions is every one that has run on the store, in any program.
+	Subscriptions []SubscriptionStatus `json:"subscriptions"`
+}
+
+// SubscriptionStatus is how far a [Subscription] has got.
+type SubscriptionStatus struct {
+	Name string `json:"name"`
+	// Position is the last seq that it has handled or passed over.
+	Position int64 `json:"position"`
+	// Error is its last error, while it has yet to get past that record.
+	Error string `json:"error"`
 }
 
 // KindCount is how many records have a kind.
@@ -78,11 +90,12 @@ func (s *Store) Status(ctx context.Context) (status Status, err error) {
 			return err
 		}
 		status = Status{
-			Head:         session.Head,
-			Projections:  []ProjectionStatus{},
-			Skipped:      skipped,
-			UnknownKinds: publicKindCounts(unknown),
-			Problems:     historyProblems(session),
+			Head:          session.Head,
+			Projections:   []ProjectionStatus{},
+			Skipped:       skipped,
+			UnknownKinds:  publicKindCounts(unknown),
+			Problems:      historyProblems(session),
+			Subscriptions: subscriptionStatuses(session),
 		}
 		for _, p := range slices.Concat(declared, session.Retired()) {
 			status.Projections = append(status.Projections, publicStatus(p))
@@ -106,4 +119,31 @@ func publicStatus(s catalog.Status) ProjectionStatus {
 		status.Reason += "; it cannot get past " + s.Failure.Message
 	}
 	return status
+}
+
+func subscriptionStatuses(session *catalog.Session) []SubscriptionStatus {
+	statuses := []SubscriptionStatus{}
+	for _, s := range session.Subscriptions() {
+		status := SubscriptionStatus{Name: s.Name, Position: s.Position.Seq}
+		if s.Failure != nil {
+			status.Error = s.Failure.Message
+		}
+		statuses = append(statuses, status)
+	}
+	return statuses
+}
+
+// lags says how far each projection and subscription is from the head.
+func (s *Store) lags(ctx context.Context) (lags []observe.Lag, err error) {
+	err = s.transact(ctx, backend.Snapshot, func(session *catalog.Session) error {
+		for _, p := range session.Projections() {
+			position, _ := session.Position(p)
+			lags = append(lags, observe.Lag{Subject: observe.Projection(p.Name), Seqs: session.Head - position.Seq})
+		}
+		for _, sub := range session.Subscriptions() {
+			lags = append(lags, observe.Lag{Subject: observe.Subscription(sub.Name), Seqs: max(0, session.Head-sub.Position.Seq)})
+		}
+		return nil
+	})
+	return lags, err
 }

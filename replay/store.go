@@ -2,10 +2,12 @@ package replay
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/fold"
+	"github.com/refold/refold/internal/observe"
 	"github.com/refold/refold/internal/wake"
 	"github.com/refold/refold/replay/internal/catalog"
 )
@@ -18,6 +20,7 @@ type Store struct {
 	db       *catalog.Database
 	options  Options // with their defaults filled in
 	watchers *wake.Hub
+	observer observe.Store
 	prepared atomic.Bool
 	idlePass atomic.Pointer[livePass] // left by the last write transaction
 }
@@ -50,5 +53,5 @@ func (s *Store) Name() string { return s.db.Backend.Info().Name }
 // Close ends the store's watchers and closes its connections.
 func (s *Store) Close() error {
 	s.watchers.Close()
-	return s.db.Backend.Close()
+	return errors.Join(s.observer.Close(), s.db.Backend.Close())
 }

@@ -2,6 +2,7 @@ package replay
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/jmoiron/sqlx"
@@ -11,6 +12,7 @@ import (
 	"github.com/refold/refold/internal/fold"
 	"github.com/refold/refold/internal/history"
 	"github.com/refold/refold/internal/link"
+	"github.com/refold/refold/internal/observe"
 )
 
 // Tx is a write transaction. It reads as a [Snapshot] does, and its reads see what
@@ -21,15 +23,24 @@ type Tx struct{ Snapshot }
 // Writers take turns, so nothing that fn reads can change before it commits: this
 // is where business rules belong. Projections are checked and caught up first.
 func (s *Store) Write(ctx context.Context, fn func(*Tx) error) error {
-	return s.write(ctx, s.options.OnStale, func(w *writer) error {
+	ctx, end := s.observer.Start(ctx, observe.Write)
+	outcome := observe.Outcome{Err: errPanicked}
+	defer func() { end(outcome) }()
+	outcome.Err = s.write(ctx, s.options.OnStale, func(w *writer) error {
 		if _, err := w.catchUp(w.session.Head, fold.Limit{}); err != nil {
 			return err
 		}
 		v := &view{store: s, session: w.session, writer: w, statuses: w.statuses}
 		defer v.end()
-		return fn(&Tx{v.snapshot()})
+		err := fn(&Tx{v.snapshot()})
+		outcome.Records = w.appended
+		return err
 	})
+	return outcome.Err
 }
+
+// errPanicked is what an observer is told of a write whose function never returned.
+var errPanicked = errors.New("the write's function panicked")
 
 // Append appends one record in a transaction of its own, and returns its seq.
 func (s *Store) Append(ctx context.Context, r capability.Record) (seq int64, err error) {

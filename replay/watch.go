@@ -60,6 +60,16 @@ func (s *Store) revisions(ctx context.Context, tables []string) (map[string]int6
 
 var errEnough = errors.New("the watcher wants no more")
 
+// lookAgain is how a watcher asks for another look after so long, even if nothing changes.
+type lookAgain time.Duration
+
+func (lookAgain) Error() string { return "the watcher wants another look" }
+
+// isPassing reports an error that a later try may well not meet.
+func isPassing(err error) bool {
+	return errors.Is(err, ErrUnavailable) || errors.Is(err, ErrLocked) || errors.Is(err, ErrUnknownOutcome)
+}
+
 // onChange calls look now, and again whenever the database may have changed, until
 // it returns errEnough or fails for good.
 func (s *Store) onChange(ctx context.Context, look func() error) error {
@@ -68,12 +78,15 @@ func (s *Store) onChange(ctx context.Context, look func() error) error {
 	for {
 		var again <-chan time.Time
 		err := look()
+		wait, wanted := errors.AsType[lookAgain](err)
 		switch {
 		case errors.Is(err, errEnough):
 			return nil
 		case ctx.Err() != nil:
 			return ctx.Err()
-		case errors.Is(err, ErrUnavailable), errors.Is(err, ErrLocked), errors.Is(err, ErrUnknownOutcome):
+		case wanted:
+			again = time.After(time.Duration(wait))
+		case isPassing(err):
 			s.options.Logger.WarnContext(ctx, "watching will resume", "error", err)
 			again = time.After(200 * time.Millisecond)
 		case err != nil:

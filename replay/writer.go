@@ -12,6 +12,7 @@ import (
 	"github.com/refold/refold/internal/data"
 	"github.com/refold/refold/internal/fold"
 	"github.com/refold/refold/internal/history"
+	"github.com/refold/refold/internal/observe"
 	"github.com/refold/refold/replay/internal/catalog"
 	"github.com/refold/refold/replay/internal/rebuild"
 )
@@ -27,6 +28,7 @@ type writer struct {
 	touched []bool
 	// position is the last seq that the fresh projections have been given.
 	position int64
+	appended int64 // how many records
 	// positionInDoubt says that the caller may have rolled back to a savepoint.
 	positionInDoubt bool
 
@@ -43,7 +45,7 @@ func (s *Store) write(ctx context.Context, policy StalePolicy, fn func(*writer) 
 	const maxAttempts = 3
 	for attempt := 1; ; attempt++ {
 		started := false
-		err := s.transact(ctx, backend.Write, func(session *catalog.Session) error {
+		err := s.lockAndTransact(ctx, func(session *catalog.Session) error {
 			w, err := s.newWriter(session, s.inline, policy)
 			if err != nil {
 				return err
@@ -66,6 +68,21 @@ func (s *Store) write(ctx context.Context, policy StalePolicy, fn func(*writer) 
 			return err
 		}
 	}
+}
+
+// lockAndTransact runs a write transaction, and reports its wait for the lock.
+func (s *Store) lockAndTransact(ctx context.Context, fn func(*catalog.Session) error) error {
+	_, endWait := s.observer.Start(ctx, observe.WriteLockWait)
+	locked := false
+	err := s.transact(ctx, backend.Write, func(session *catalog.Session) error {
+		locked = true
+		endWait(observe.Outcome{})
+		return fn(session)
+	})
+	if !locked {
+		endWait(observe.Outcome{Err: err})
+	}
+	return err
 }
 
 // mayRebuild says whether a write rebuilds a projection that it cannot use. Side by side, a
@@ -199,6 +216,7 @@ func (w *writer) append(record history.Record) error {
 		return w.store.publicError(err)
 	}
 	w.position = record.Header.Seq
+	w.appended++
 	w.session.Appended(record.Header)
 	err := pass.Apply(w.writeRows)
 	if err == nil {

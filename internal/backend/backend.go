@@ -21,6 +21,11 @@ type Driver func(context.Context, Config) (DB, error)
 // Pooled is a back end that has its connections already, and so needs no target.
 type Pooled interface{ HasPool() }
 
+// Sandboxer is a back end that can make an empty place for a test's store, beside a target.
+type Sandboxer interface {
+	NewSandbox(ctx context.Context, beside string) (target string, drop func(context.Context) error, err error)
+}
+
 // Config says how to open a database.
 type Config struct {
 	Target   string
@@ -58,6 +63,9 @@ type DB interface {
 	Prepare(ctx context.Context) error
 	// LockRebuild excludes other rebuilds until the lock is released, or this process ends.
 	LockRebuild(ctx context.Context) (Lock, error)
+	// TryLock takes a lock of some name until it is released, or this process ends. It returns
+	// nil if another has it.
+	TryLock(ctx context.Context, name string) (Lock, error)
 	// Shrink gives back the space that a rebuild's journal took, and reports
 	// whether a reader prevented that.
 	Shrink(ctx context.Context) (kept bool, err error)
@@ -66,7 +74,7 @@ type DB interface {
 	Close() error
 }
 
-// Lock is the rebuild lock.
+// Lock is a lock that outlasts transactions.
 type Lock interface {
 	// Check fails if the lock has been lost.
 	Check() error

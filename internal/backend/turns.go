@@ -2,6 +2,8 @@ package backend
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/binary"
 	"fmt"
 	"time"
 )
@@ -37,3 +39,9 @@ func (t Turns) TakeToWrite(ctx context.Context, timeout time.Duration) error {
 
 // Return ends a turn.
 func (t Turns) Return() { <-t }
+
+// LockNumber returns the number that stands for a named lock, in every process and release.
+func LockNumber(name string) uint64 {
+	sum := sha256.Sum256([]byte(name))
+	return binary.BigEndian.Uint64(sum[:])
+}

@@ -16,33 +16,43 @@ import (
 // one goroutine at a time may open a lock's file.
 var lockPathsInUse sync.Map
 
-// LockRebuild holds an exclusive lock on an empty database beside the real one.
+func (db *database) LockRebuild(ctx context.Context) (lock backend.Lock, err error) {
+	err = db.retry(ctx, func() error {
+		lock, err = db.lockFile(ctx, db.path+"-rebuild")
+		return err
+	})
+	return lock, err
+}
+
+func (db *database) TryLock(ctx context.Context, name string) (backend.Lock, error) {
+	lock, err := db.lockFile(ctx, fmt.Sprintf("%s-lock-%016x", db.path, backend.LockNumber(name)))
+	if isBusy(err) {
+		return nil, nil
+	}
+	return lock, translate(err)
+}
+
+// lockFile tries once for an exclusive lock on an empty database beside the real one.
 // The system releases it if the process dies, on every platform that SQLite runs on.
-func (db *database) LockRebuild(ctx context.Context) (backend.Lock, error) {
+func (db *database) lockFile(ctx context.Context, path string) (backend.Lock, error) {
 	if db.closed.Load() {
 		return nil, backend.ErrClosed
 	}
 	if err := db.checkMayWrite(); err != nil {
 		return nil, err
 	}
-	path := db.path + "-rebuild"
-	var release heldLock
-	err := db.retry(ctx, func() error {
-		if _, inUse := lockPathsInUse.LoadOrStore(path, true); inUse {
-			return errBusy
-		}
-		unlock, err := tryLock(ctx, path)
-		if err != nil {
-			lockPathsInUse.Delete(path)
-			return err
-		}
-		release = func() {
-			unlock()
-			lockPathsInUse.Delete(path)
-		}
-		return nil
-	})
-	return release, err
+	if _, inUse := lockPathsInUse.LoadOrStore(path, true); inUse {
+		return nil, errBusy
+	}
+	unlock, err := tryLock(ctx, path)
+	if err != nil {
+		lockPathsInUse.Delete(path)
+		return nil, err
+	}
+	return heldLock(func() {
+		unlock()
+		lockPathsInUse.Delete(path)
+	}), nil
 }
 
 // heldLock releases the lock.
@@ -79,7 +89,7 @@ func tryLock(ctx context.Context, path string) (unlock func(), err error) {
 		return nil, err
 	}
 	if opened.Size() > 0 {
-		return nil, fmt.Errorf("%s is not empty, and a rebuild needs that name for its lock; move it", path)
+		return nil, fmt.Errorf("%s is not empty, and refold needs that name for a lock; move it", path)
 	}
 	_, err = lock.ExecContext(ctx, "BEGIN EXCLUSIVE")
 	if current, _ := os.Stat(path); !os.SameFile(opened, current) {

@@ -36,7 +36,9 @@ import (
 )
 
 // Backend returns the back end that opens postgres:// URLs.
-func Backend() replay.Backend { return link.Hide[backend.Driver](open) }
+func Backend() replay.Backend { return urlBackend{link.Hide[backend.Driver](open)} }
+
+type urlBackend struct{ link.Box[backend.Driver] }
 
 type database struct {
 	config   backend.Config
@@ -45,6 +47,7 @@ type database struct {
 	pool     *sqlx.DB
 	server   server
 	closed   atomic.Bool
+	locks    namedLocks
 
 	// A transaction takes a turn before it takes a connection, which bounds the pool.
 	readers, writers, rebuilders backend.Turns

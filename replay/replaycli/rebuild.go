@@ -49,7 +49,7 @@ func Rebuild(schema replay.Schema, options Options) {
 	flags.Int64SliceVar(&r.request.Skip, "skip", nil, "leave the records `SEQ,...` out of every replay from now on")
 	flags.Int64SliceVar(&r.request.Unskip, "unskip", nil, "put the records `SEQ,...` back")
 	flags.Lookup("skip").DefValue, flags.Lookup("unskip").DefValue = "", "" // rather than "(default [])"
-	flags.StringSliceVar(&r.drop, "drop", nil, "remove the retired projections `NAME,...` and their tables")
+	flags.StringSliceVar(&r.drop, "drop", nil, "remove the retired projections `NAME,...` and their tables, or forget subscriptions")
 	flags.StringVar(&r.into, "into", "", "leave DB alone; write its history and fresh projections to a new SQLite `FILE`")
 	flags.Int64Var(&r.until, "until", 0, "with --into: stop after `SEQ`")
 	flags.StringVar(&r.untilTime, "until-time", "", "with --into: stop before the first record later than `TIME`")

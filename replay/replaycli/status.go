@@ -35,7 +35,8 @@ func (r *rebuild) showStatus(ctx context.Context, store *replay.Store) error {
 		err = printStatus(status)
 	}
 	outOfDate := func(p replay.ProjectionStatus) bool { return p.State != replay.Current && p.State != replay.Retired }
-	if slices.ContainsFunc(status.Projections, outOfDate) || len(status.Problems) > 0 {
+	failing := len(r.only) == 0 && slices.ContainsFunc(status.Subscriptions, func(s replay.SubscriptionStatus) bool { return s.Error != "" })
+	if slices.ContainsFunc(status.Projections, outOfDate) || failing || len(status.Problems) > 0 {
 		return cmp.Or(err, cli.ErrNo)
 	}
 	return err
@@ -46,6 +47,18 @@ func printStatus(status replay.Status) error {
 	out.Row("PROJECTION", "STATE", "POSITION", "WHY")
 	for _, p := range status.Projections {
 		out.Row(p.Name, string(p.State), strconv.FormatInt(p.Position, 10), explainState(p))
+	}
+	if len(status.Subscriptions) > 0 {
+		out.Row("SUBSCRIPTION", "STATE", "POSITION", "LAST ERROR")
+	}
+	for _, s := range status.Subscriptions {
+		state := "current"
+		if s.Error != "" {
+			state = "failing"
+		} else if s.Position < status.Head {
+			state = "behind"
+		}
+		out.Row(s.Name, state, strconv.FormatInt(s.Position, 10), cmp.Or(s.Error, "-"))
 	}
 	out.Row(fmt.Sprintf("the head is %d", status.Head))
 	for _, p := range status.Problems {

@@ -7,7 +7,8 @@
 // Every scenario runs live on a real database, which is reopened between records.
 // Then it is compared with a replay, compared again over a year later, rebuilt, and
 // checked once more. So a projection that keeps state in a captured variable, or
-// reads the clock, fails its first test with a message that says which.
+// reads the clock, fails its first test with a message that says which. Deferred
+// projections are caught up before the checks. [Scenario.On] runs it on PostgreSQL.
 //
 // # Hazards
 //
@@ -20,7 +21,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -36,6 +36,7 @@ type Scenario struct {
 	schema      replay.Schema
 	given, when []func(*replay.Tx) error
 	ended       bool
+	server      server // or the zero server, for SQLite
 }
 
 // Given starts a scenario with the records that are already in history.
@@ -96,12 +97,15 @@ func (s *Scenario) ThenRefused(text string, want ...Expectation) error {
 
 func (s *Scenario) run(refused bool, want []Expectation) (refusal, err error) {
 	s.ended = true
-	path := filepath.Join(s.t.TempDir(), "scenario.db")
+	target, err := s.server.newTarget(s.t)
+	if err != nil {
+		return nil, err
+	}
 	// A context makes its channel on first use. If a step did that inside the bubble, closing
 	// the channel at the end of the test would kill the process.
 	s.t.Context().Done()
 	synctest.Test(s.t, func(t *testing.T) {
-		r := run{t.Context(), path, s.schema}
+		r := run{t.Context(), target, s.server.backend, s.schema}
 		refusal, err = r.live(s.given, s.when, refused)
 		if err == nil {
 			err = r.with(func(store *replay.Store) error { return r.verify(store, want) })
@@ -111,13 +115,14 @@ func (s *Scenario) run(refused bool, want []Expectation) (refusal, err error) {
 }
 
 type run struct {
-	ctx    context.Context //nolint:containedctx // It is the test's.
-	path   string
-	schema replay.Schema
+	ctx     context.Context //nolint:containedctx // It is the test's.
+	target  string
+	backend replay.Backend
+	schema  replay.Schema
 }
 
 func (r run) with(use func(*replay.Store) error) error {
-	store, err := replay.Open(r.ctx, r.path, r.schema, replay.Options{RelaxedSync: true})
+	store, err := replay.Open(r.ctx, r.target, r.schema, replay.Options{Backend: r.backend, RelaxedSync: true})
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/refold/refold/internal/dev/dbtest"
 	"github.com/refold/refold/projection"
 	"github.com/refold/refold/replay"
+	"github.com/refold/refold/replay/postgres"
 	"github.com/refold/refold/typedtable"
 )
 
@@ -72,4 +73,14 @@ func TestTheKitReportsProblemsAndStrays(t *testing.T) {
 		_, err := Given(t, replay.Schema{Name: "t", Kinds: []*capability.Kind{noted}}).WhenWrite(step).run(false, nil)
 		dbtest.Refused(t, err, says)
 	}
+}
+
+func TestAScenarioRunsOnPostgreSQL(t *testing.T) {
+	url := dbtest.Postgres(t).Target
+	clock := func() func() int { return func() int { return time.Now().Year() } }
+	dbtest.Refused(t, dbtest.Err(ticks(t, clock).On(postgres.Backend(), url).run(false, nil)), "reads the clock")
+	seven := func() func() int { return func() int { return 7 } }
+	ticks(t, seven).On(postgres.Backend(), url).WhenWrite(func(tx *replay.Tx) error {
+		return dbtest.Err(tx.SQL().ExecContext(t.Context(), "SELECT pg_backend_pid()"))
+	}).Then(Rows(readings, reading{1, 7}, reading{2, 7}))
 }

@@ -18,6 +18,16 @@ func (s *Session) CopyHistory(to backend.Tx, through int64) error {
 	if err := s.History().CopyTo(to, through); err != nil {
 		return backend.LostIfCorrupt(err)
 	}
+	// A subscriber that is started on the copy must not do again what it has done.
+	for _, subscription := range s.Subscriptions() {
+		position := subscription.Position
+		if position.Seq > through {
+			position = Position{Seq: through}
+		}
+		if err := writePosition(to, s.Schema.Name, subscriptionPrefix+subscription.Name, position); err != nil {
+			return err
+		}
+	}
 	d := s.state.document.clone()
 	d.Adopted = s.Schema.Own() == nil
 	d.Projections = map[string]projectionEntry{}

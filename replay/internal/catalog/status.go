@@ -258,6 +258,12 @@ func (s *Session) Retired() Statuses {
 	return retired
 }
 
+// HasProjection reports whether this build declares a projection, or the catalog lists it.
+func (s *Session) HasProjection(name string) bool {
+	_, listed := s.state.document.Projections[name]
+	return listed || s.isInUse(name)
+}
+
 // isInUse reports whether this build declares an entry of the document, or works in its tables.
 func (s *Session) isInUse(entry string) bool {
 	return slices.ContainsFunc(s.state.projections, func(p *Projection) bool { return p.Name == entry || p.entry == entry })

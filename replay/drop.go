@@ -1,0 +1,46 @@
+package replay
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/refold/refold/internal/backend"
+	"github.com/refold/refold/replay/internal/catalog"
+)
+
+// Drop removes [Retired] projections and their tables, kept ones too, in one transaction.
+// History is untouched, so a build that declares one again rebuilds it.
+//
+// A name that no projection has may be a [Subscription] that is not running. If that is run
+// again, it starts afresh.
+func (s *Store) Drop(ctx context.Context, projections ...string) error {
+	lock, err := s.lockRebuild(ctx)
+	if err != nil {
+		return err
+	}
+	defer lock.Release()
+	return s.transact(ctx, backend.Bulk, func(session *catalog.Session) error {
+		var retired []string
+		for _, name := range projections {
+			if _, subscribed := session.Subscription(name); !subscribed || session.HasProjection(name) {
+				retired = append(retired, name)
+			} else if err := s.dropSubscription(session, name); err != nil {
+				return err
+			}
+		}
+		return session.DropRetired(retired)
+	})
+}
+
+// dropSubscription needs the lock only for a moment. One that starts after that waits for the write lock.
+func (s *Store) dropSubscription(session *catalog.Session, name string) error {
+	lock, err := s.lockSubscription(session.Ctx, name)
+	if err != nil {
+		return err
+	}
+	if lock == nil {
+		return fmt.Errorf("subscription %s is running; stop it first", name)
+	}
+	lock.Release()
+	return session.DropSubscription(name)
+}
