@@ -20,6 +20,7 @@ var mayImport = map[string]string{
 	"internal/timetext": "",
 	"internal/advice":   "",
 	"internal/wake":     "",
+	"internal/observe":  "",
 	"internal/spill":    "data",
 	"internal/pipeline": "data",
 	"internal/backend":  "data",
@@ -36,15 +37,17 @@ var mayImport = map[string]string{
 	"replay/internal/catalog": "data advice backend wake table history fold",
 	"replay/internal/diff":    "data backend spill pipeline",
 	"replay/internal/rebuild": "data backend spill pipeline table history fold catalog diff",
-	"replay":                  "data advice backend wake pipeline sqlite table history fold link capability projection catalog diff rebuild",
+	"replay":                  "data advice backend observe wake pipeline sqlite table history fold link capability projection catalog diff rebuild",
 	"replay/postgres":         "data advice backend spill link replay",
-	"replay/replaytest":       "link typedtable capability replay",
+	"replay/replaytest":       "backend link typedtable capability replay",
+	"replay/replayotel":       "observe link capability replay",
 	"replay/replaycli":        "cli capability replay",
 	"internal/cli":            "advice backend capability replay",
 
 	// These are written as an embedder's would be.
 	"bus":                    "typedtable capability projection replay",
 	"replay/examples/carts":  "typedtable capability projection replay replaycli",
+	"replay/examples/shop":   "typedtable capability projection replay postgres replayotel",
 	"replay/examples/ledger": "typedtable capability projection replay",
 	"replay/examples/ledger/cmd/ledger-compare": "ledger replaycli",
 	"replay/examples/ledger/cmd/ledger-rebuild": "ledger replaycli",
@@ -84,9 +87,10 @@ func TestImportsGoOneWay(t *testing.T) {
 
 func TestHeavyDependenciesAreOptIn(t *testing.T) {
 	onlyIn := map[string]string{
-		"rapid": "", "go-cmp": "", "go-internal": "",
-		"jackc": "replay/postgres",
-		"spf13": "replay/replaycli", "progressbar": "replay/replaycli", "x/term": "replay/replaycli",
+		"rapid": "", "go-cmp": "", "go-internal": "", "shopspring": "", "cockroachdb": "",
+		"opentelemetry": "replay/replayotel",
+		"jackc":         "replay/postgres",
+		"spf13":         "replay/replaycli", "progressbar": "replay/replaycli", "x/term": "replay/replaycli",
 		"testing": "replay/replaytest",
 	}
 	packages := listPackages("Deps")
