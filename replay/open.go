@@ -104,7 +104,8 @@ func (s *Store) initOnOpen(ctx context.Context) error {
 func (s *Store) needsWorkOnOpen(session *catalog.Session) (bool, error) {
 	// A superseded build may read, even if the later one made the store, with columns
 	// that this one never knew.
-	if session.IsSuperseded() && (!s.options.SideBySide || session.Refusal() != nil) {
+	mayGoOn := s.options.SideBySide && session.Refusal() == nil
+	if session.IsSuperseded() && !mayGoOn {
 		return false, nil
 	}
 	if err := session.Refusal(); err != nil {

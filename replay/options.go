@@ -55,11 +55,11 @@ type Options struct {
 	// Observer, if set, makes spans and metrics of the store's work. Pass replayotel.Observer().
 	Observer Observer
 
-	hookBox //nolint:unused // It is reached through its promoted methods.
+	hookBox
 }
 
 // hookBox lets this module's tests see, and fail, each statement.
-type hookBox = link.Box[backend.Hook] //nolint:unused // Options embeds it.
+type hookBox = link.Box[backend.Hook]
 
 // Backend is a database other than SQLite. Package postgres provides one.
 type Backend interface{ link.Boxed[backend.Driver] }

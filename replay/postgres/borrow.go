@@ -66,7 +66,7 @@ func (b borrower) Connect(ctx context.Context) (driver.Conn, error) {
 	case pgxConn := <-lent:
 		return &connection{Conn: pgxConn, giveBack: func() {
 			close(returned)
-			<-ended
+			<-ended //nolint:errcheck // It only repeats that the connection was bad.
 		}}, nil
 	}
 }

@@ -36,7 +36,7 @@ var growthSteps = []string{"append", "rebuild", "online", "compare", "read"}
 func measureGrowth() {
 	measureGrowthOn("SQLite", func() string { return fresh("growth.db") })
 	if url := os.Getenv("REFOLD_POSTGRES_URL"); url != "" {
-		measureGrowthOn("PostgreSQL", func() string { return inSchema(url, "refold_bench") })
+		measureGrowthOn("PostgreSQL", func() string { return inSchema(url) })
 	}
 }
 

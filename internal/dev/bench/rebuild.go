@@ -129,7 +129,8 @@ func reportLongestAppend(what string, b *bus.Bus, work, afterwards func() float6
 }
 
 // inSchema returns the URL of a new, empty schema.
-func inSchema(url, name string) string {
+func inSchema(url string) string {
+	const name = "refold_bench"
 	db := must(sql.Open("pgx", url))
 	defer db.Close()
 	must(db.ExecContext(ctx, "DROP SCHEMA IF EXISTS "+name+" CASCADE; CREATE SCHEMA "+name))
@@ -143,7 +144,7 @@ func measurePostgres() {
 		return
 	}
 	const size = 200_000
-	target := inSchema(url, "refold_bench")
+	target := inSchema(url)
 	check(command("agent-bus", "--db", target, "import", generate(size)).Run())
 	connect := func() *sql.DB { return must(sql.Open("pgx", target)) }
 	db := connect()
@@ -158,5 +159,5 @@ func measurePostgres() {
 		contender{"rebuild", settled(func() float64 { return rebuild(target) })},
 		contender{"B", settled(func() float64 { return timed(func() { baselineB(db, true) }) })})
 	fmt.Printf("\nPostgreSQL, %d records\n  rebuild %.2f s, B %.2f s: %.1f× faster\n", size, t["rebuild"], t["B"], t["B"]/t["rebuild"])
-	measureWriters(inSchema(url, "refold_bench"))
+	measureWriters(inSchema(url))
 }

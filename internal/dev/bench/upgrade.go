@@ -99,7 +99,7 @@ func measurePostgresUpgrade(size int) {
 	if url == "" {
 		return
 	}
-	target := inSchema(url, "refold_bench")
+	target := inSchema(url)
 	store := upgradeStore{target: target, connect: func() *sql.DB { return must(sql.Open("pgx", target)) }, settle: "VACUUM ANALYZE"}
 	store.importHistory(size)
 	t := alternate(*runs, identical(store.connect, tableNames()...),

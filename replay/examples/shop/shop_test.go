@@ -35,7 +35,8 @@ func TestARenameReachesOldOrders(t *testing.T) {
 }
 
 func call[T any](method, url, body string) (result T) {
-	response := Must(http.DefaultClient.Do(Must(http.NewRequest(method, url, strings.NewReader(body)))))
+	response, err := http.DefaultClient.Do(Must(http.NewRequest(method, url, strings.NewReader(body))))
+	Must(0, err)
 	defer response.Body.Close()
 	text := Must(io.ReadAll(response.Body))
 	if err := json.Unmarshal(text, &result); err != nil {

@@ -71,7 +71,9 @@ func (s *Session) TakesBack(rebuilt ...*Projection) bool {
 
 // rollsBack is TakesBack by an operator, since a build that runs side by side never takes from a
 // later one. The later builds are then forgotten, so that one can be deployed again.
-func (s *Session) rollsBack(rebuilt ...*Projection) bool { return !s.database.SideBySide && s.TakesBack(rebuilt...) }
+func (s *Session) rollsBack(rebuilt ...*Projection) bool {
+	return !s.database.SideBySide && s.TakesBack(rebuilt...)
+}
 
 // Projections returns the schema's projections, each with the tables that hold this build's rows.
 func (s *Session) Projections() []*Projection { return s.state.projections }
