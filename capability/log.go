@@ -3,27 +3,48 @@ package capability
 import (
 	"time"
 
+	"github.com/refold/refold/internal/link"
 	"github.com/refold/refold/internal/timetext"
 )
 
-// Log adopts the header table of an event log that another program writes, in
-// SQLite. Refold reads it and never alters it. The zero Log adopts nothing: the
-// history is refold's own.
+// Log adopts an event log that another program writes, in SQLite or PostgreSQL. Refold
+// reads it and never alters it. The zero Log adopts nothing: the history is refold's own.
 type Log struct {
-	// Table has a row for each record.
+	// Table has a row for each record. It may be a view.
 	Table string
-	// Position is its unique integer column that rises in commit order. Empty
-	// means the rowid.
+	// Position is its unique integer column that rises as records are added. Empty
+	// means SQLite's rowid.
 	Position string
 	// Kind is the column that names each record's kind.
 	Kind string
-	// Time is the column of each record's time, if there is one, in TimeFormat.
+	// Time is the column of each record's time, if there is one, in TimeFormat. Give
+	// TimeText for one of PostgreSQL's timestamps.
 	Time       string
 	TimeFormat TimeFormat
 	// IgnoreUndeclared passes over records of kinds that the schema does not list.
 	// Otherwise such a record stops a replay.
 	IgnoreUndeclared bool
+
+	// Where, if set, is an SQL condition that says which rows are records.
+	Where string
+	// Source takes the place of Table. It is a FROM clause, such as a join, or a table in another
+	// schema. Position, Kind and Time are then SQL expressions, in the database's own dialect.
+	Source string
+	// Select is the select list that gives a Source's columns to [Columns] and [Payload], as in
+	// "data, lower(stream) AS cart". Empty is "*".
+	Select string
+
+	// Sequence names the sequence behind Position on PostgreSQL, where its column's default
+	// does not. Refold waits for the transactions that have drawn from it, so that it passes
+	// no record that commits late. Set Ordered instead if positions always commit in order.
+	Sequence string
+	Ordered  bool
+
+	placeBox //nolint:unused // It is reached through its promoted methods.
 }
+
+// placeBox holds where in a schema file the log was declared.
+type placeBox = link.Box[string] //nolint:unused // Log embeds it.
 
 // TimeFormat says how an adopted log stores its times.
 type TimeFormat int

@@ -3,16 +3,16 @@ package replay
 import (
 	"cmp"
 	"context"
-	"maps"
+	"errors"
+	"io"
 	"slices"
 
 	"github.com/refold/refold/internal/backend"
-	"github.com/refold/refold/internal/data"
-	"github.com/refold/refold/internal/fold"
 	"github.com/refold/refold/internal/history"
 	"github.com/refold/refold/internal/observe"
 	"github.com/refold/refold/internal/pipeline"
 	"github.com/refold/refold/internal/table"
+	"github.com/refold/refold/replay/internal/audit"
 	"github.com/refold/refold/replay/internal/catalog"
 	"github.com/refold/refold/replay/internal/diff"
 )
@@ -24,6 +24,9 @@ type CompareOptions struct {
 	// MaxDiffs is the most differences to keep for a table; all are counted. Zero
 	// is 20, and a negative value keeps none.
 	MaxDiffs int
+	// Patch, if set, is given the SQL that would repair a schema file's external tables, as one
+	// transaction. Each statement does nothing to a row that has changed since the comparison.
+	Patch io.Writer
 }
 
 // Compare replays one snapshot of history, strictly and in full, and compares the
@@ -37,7 +40,11 @@ func (s *Store) Compare(ctx context.Context, options CompareOptions) (Comparison
 	if err != nil {
 		return Comparison{}, err
 	}
-	c := &comparer{store: s, projections: chosen, maxDiffs: max(0, cmp.Or(options.MaxDiffs, 20)), expected: map[*data.Shape]*diff.Table{}}
+	if options.Patch != nil && len(s.schema.OnlyAudits(options.Only)) == 0 {
+		return Comparison{}, errors.New("a patch is for external tables, and none is being compared; a rebuild repairs refold's own")
+	}
+	c := &comparer{store: s, projections: chosen, audits: s.schema.OnlyAudits(options.Only), patch: options.Patch}
+	c.maxDiffs = max(0, cmp.Or(options.MaxDiffs, 20))
 	defer c.close()
 	ctx, end := s.observer.Start(ctx, observe.Compare)
 	err = s.transactUncached(ctx, backend.Snapshot, c.compare)
@@ -56,10 +63,21 @@ func (s *Store) Compare(ctx context.Context, options CompareOptions) (Comparison
 type comparer struct {
 	store       *Store
 	projections []*catalog.Projection
+	audits      []*catalog.Projection
 	maxDiffs    int
-	tables      []*table.Table
-	expected    map[*data.Shape]*diff.Table
+	patch       io.Writer // or nil
+	tables      []*comparedTable
 	result      Comparison
+}
+
+// comparedTable is one table of a comparison.
+type comparedTable struct {
+	*table.Table
+	owner *catalog.Projection
+	// stop is the seq at which its rows are compared.
+	stop     int64
+	diff     *diff.Table
+	external *audit.Table // or nil, if it is the store's own
 }
 
 // damage is what the checks found.
@@ -69,18 +87,40 @@ type damage struct {
 }
 
 func (c *comparer) close() {
-	for _, expected := range c.expected {
-		expected.Close()
+	for _, t := range c.tables {
+		t.diff.Close()
 	}
+}
+
+// findTables takes each projection's tables at its own position, so that lag is not drift.
+func (c *comparer) findTables(session *catalog.Session) error {
+	for _, p := range c.projections {
+		stop := session.Head
+		if position, placed := session.Position(p); placed {
+			stop = min(stop, position.After())
+		}
+		for _, t := range p.Fold.Tables {
+			rows := diff.NewTable(t.Shape, session.Table(t.Shape.Name), stop)
+			c.tables = append(c.tables, &comparedTable{Table: t, owner: p, stop: stop, diff: rows})
+		}
+	}
+	for _, p := range c.audits {
+		for _, t := range p.Fold.Tables {
+			external, err := audit.Open(session.Log, t, session.Head)
+			if err != nil {
+				return err
+			}
+			rows := diff.NewTable(t.Shape, external.Actual, external.Through)
+			c.tables = append(c.tables, &comparedTable{Table: t, owner: p, stop: external.Through, diff: rows, external: external})
+		}
+	}
+	return nil
 }
 
 func (c *comparer) compare(session *catalog.Session) error {
 	c.projections = session.Place(c.projections)
-	for _, p := range c.projections {
-		for _, t := range p.Fold.Tables {
-			c.tables = append(c.tables, t)
-			c.expected[t.Shape] = diff.NewTable(t.Shape, session.Table(t.Shape.Name), stopOf(session, p))
-		}
+	if err := c.findTables(session); err != nil {
+		return err
 	}
 	if err := c.describeStore(session); err != nil {
 		return err
@@ -127,7 +167,7 @@ func (c *comparer) describeStore(session *catalog.Session) error {
 	if err != nil {
 		return err
 	}
-	warnings, err := session.Warnings(c.projections)
+	warnings, err := session.Warnings(slices.Concat(c.projections, c.audits))
 	if err != nil {
 		return err
 	}
@@ -158,7 +198,7 @@ func (c *comparer) findDamage(session *catalog.Session) (damage, error) {
 	}
 	found := damage{strays: strays, faults: make([][]backend.Fault, len(c.tables))}
 	for i, t := range c.tables {
-		if session.Table(t.Shape.Name) == nil {
+		if t.external != nil || session.Table(t.Shape.Name) == nil {
 			continue
 		}
 		found.faults[i], err = session.Tx.Verify(t.Shape.Name)
@@ -167,137 +207,6 @@ func (c *comparer) findDamage(session *catalog.Session) (damage, error) {
 		}
 	}
 	return found, nil
-}
-
-func (c *comparer) replayAndDiff(session *catalog.Session) error {
-	var tables []*diff.Table
-	for _, t := range c.tables {
-		tables = append(tables, c.expected[t.Shape])
-	}
-	err := session.WithTwinConn(func(twin *catalog.Session) error {
-		return diff.ReadStoredBeside(twin.Tx, tables, func() error { return c.replay(session) })
-	})
-	if err != nil {
-		return err
-	}
-	for _, t := range c.tables {
-		compared, err := c.compareTable(session, t)
-		if err != nil {
-			return err
-		}
-		c.result.Tables = append(c.result.Tables, compared)
-	}
-	return nil
-}
-
-// replay folds history into the expected rows.
-func (c *comparer) replay(session *catalog.Session) error {
-	pass, err := c.store.newPass(c.shares(session), fold.Nothing{ReportRemovals: true})
-	if err != nil {
-		return err
-	}
-	replay := fold.NewFullReplay(pass)
-	if err := replay.ReportProgress(session.History(), session.Head, c.store.options.Progress); err != nil {
-		return err
-	}
-	expect := func(change data.Change) error { return c.expected[change.Table].Expect(change) }
-	err = pipeline.WriteBehind(expect, func(sink data.Sink) error { return c.replayPastPositions(session, pass, replay, sink) })
-	c.result.Records = replay.Records()
-	return err
-}
-
-// shares ends each deferred projection at its position, or at that of the last one that consults
-// it. A later record that it cannot fold stops no write.
-func (c *comparer) shares(session *catalog.Session) []fold.Share {
-	shares := catalog.WholeShares(c.projections)
-	for i, share := range shares {
-		p := c.store.schema.Named(share.Projection.Name)
-		if !p.Deferred {
-			continue
-		}
-		shares[i].Through = history.Start
-		for _, compared := range c.projections {
-			if compared.Index == p.Index || compared.Reads(p) {
-				shares[i].Through = max(shares[i].Through, stopOf(session, compared))
-			}
-		}
-	}
-	return shares
-}
-
-// stopOf returns the seq at which a projection's rows are compared.
-func stopOf(session *catalog.Session, p *catalog.Projection) int64 {
-	if position, placed := session.Position(p); placed {
-		return min(session.Head, position.After())
-	}
-	return session.Head
-}
-
-// replayPastPositions takes each projection's rows as they are at its own position, so that
-// lag is not drift. It goes on to the head all the same, since a later record that cannot be
-// folded would stop every write.
-func (c *comparer) replayPastPositions(session *catalog.Session, pass *fold.Pass, replay *fold.Replay, sink data.Sink) error {
-	tablesAt := map[int64][]*table.Table{}
-	for _, p := range c.projections {
-		stop := stopOf(session, p)
-		tablesAt[stop] = append(tablesAt[stop], p.Fold.Tables...)
-	}
-	// Past its position only a table's inserts matter, which may repeat a key.
-	taken := map[*data.Shape]bool{}
-	var insertOnly []*table.Table
-	upToPositions := func(change data.Change) error {
-		if taken[change.Table] && change.Op != data.Insert {
-			return nil
-		}
-		return sink(change)
-	}
-	runTo := func(stop int64, drained []*table.Table) error {
-		if stop > replay.Position() {
-			if _, err := replay.Run(session.Ctx, session.History(), stop, fold.Limit{}, upToPositions); err != nil {
-				return err
-			}
-		}
-		return pass.DrainTables(upToPositions, drained)
-	}
-	for _, stop := range slices.Sorted(maps.Keys(tablesAt)) {
-		if err := runTo(stop, tablesAt[stop]); err != nil {
-			return err
-		}
-		for _, t := range tablesAt[stop] {
-			taken[t.Shape] = true
-			if pass.IsInsertOnly(t) {
-				insertOnly = append(insertOnly, t)
-			}
-		}
-	}
-	return runTo(session.Head, insertOnly)
-}
-
-func (c *comparer) compareTable(session *catalog.Session, t *table.Table) (TableComparison, error) {
-	shape, expected := t.Shape, c.expected[t.Shape]
-	actual := session.Table(shape.Name)
-	owner := c.store.schema.Owner(shape.Name)
-	result := TableComparison{Diffs: []Diff{}, Problems: []Problem{}}
-	result.Name = shape.Name
-	result.Projection = owner.Name
-	result.noteShape(shape, actual)
-	if err := result.notePosition(session, owner); err != nil {
-		return TableComparison{}, err
-	}
-
-	err := expected.Walk(session.Ctx, func(d diff.Difference) error {
-		result.count(d)
-		result.noteWrongType(t, d.Stored)
-		if len(result.Diffs) < c.maxDiffs {
-			result.Diffs = append(result.Diffs, publicDiff(d, shape, expected.StoredColumns()))
-		}
-		return nil
-	})
-	result.Rows = expected.Rows()
-	if damage := expected.Damage(); damage != nil {
-		result.note(CorruptTable, damage.Error())
-	}
-	return result, err
 }
 
 // conclude adds what the checks found, and gives the verdict.

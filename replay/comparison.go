@@ -86,6 +86,7 @@ type Row []Cell
 type Cell struct {
 	Column string
 	// Value is as the database holds it: nil, an int64, a float64, a string or a []byte.
+	// A native time is RFC 3339 text.
 	Value any
 }
 

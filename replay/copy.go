@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/sqlite"
+	"github.com/refold/refold/internal/target"
 	"github.com/refold/refold/replay/internal/catalog"
 )
 
@@ -26,13 +28,14 @@ type CopyOptions struct {
 // Copy writes history, up to some point, to a new SQLite file, and builds fresh
 // projections there: a complete, working store as of then. It reads only history,
 // so it also rescues a store whose projection tables are corrupt. Skipped records
-// and other programs' kinds are copied. An application's own tables are not.
+// and other programs' kinds are copied. An application's own tables are not. Nor is an
+// adopted log that is on PostgreSQL, or is a view or a join: such a copy has only the projections.
 //
 // Copy never overwrites a file, and path appears only when it is complete.
 func (s *Store) Copy(ctx context.Context, path string, options CopyOptions) (Report, error) {
 	start := time.Now()
-	if urlScheme.MatchString(path) || checkPath(path) != nil {
-		return Report{}, errors.New("a copy is a SQLite file; give its path" + orMarkAsPath)
+	if err := target.CheckFile(path); err != nil {
+		return Report{}, err
 	}
 	for _, name := range []string{path, path + "-wal", path + "-journal"} {
 		if _, err := os.Lstat(name); err == nil {
@@ -93,13 +96,17 @@ func (s *Store) copyTo(ctx context.Context, path string, options CopyOptions) (_
 	if err != nil {
 		return Report{}, err
 	}
-	copied := newStore(db, s.schema, settings)
+	copied := newStore(db, nil, s.schema, settings)
 	defer func() { err = errors.Join(err, copied.Close()) }()
 
-	err = s.transact(ctx, backend.Snapshot, func(from *catalog.Session) error {
+	err = s.readSettled(ctx, func(from *catalog.Session) error {
 		through, err := options.lastSeq(from)
 		if err != nil {
 			return err
+		}
+		if !from.CanCopyHistory() {
+			copied.db.Log = cmp.Or(s.db.Log, s.db.Backend)
+			copied.db.Until = &through
 		}
 		return copied.db.WriteThenYield(ctx, backend.Bulk, func(to backend.Tx) error { return from.CopyHistory(to, through) })
 	})
@@ -110,6 +117,9 @@ func (s *Store) copyTo(ctx context.Context, path string, options CopyOptions) (_
 	report, err := copied.Rebuild(ctx, RebuildOptions{})
 	if err != nil {
 		return Report{}, err
+	}
+	if copied.db.Log != nil {
+		report.Warnings = append(report.Warnings, "the copy has only the projections, since the log is not a plain SQLite table")
 	}
 	// Closing would move the log into the file too, but says nothing if that fails.
 	kept, err := db.Shrink(ctx)

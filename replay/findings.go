@@ -3,6 +3,7 @@ package replay
 import (
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/data"
@@ -87,17 +88,20 @@ func publicDiff(d diff.Difference, shape *data.Shape, storedColumns []string) Di
 		either = d.Expected
 	}
 	return Diff{
-		Key:      rowOf(names, either[:shape.Keys]),
-		Stored:   rowOf(storedColumns, d.Stored),
-		Expected: rowOf(names, d.Expected),
+		Key:      rowOf(shape, names, either[:shape.Keys]),
+		Stored:   rowOf(shape, storedColumns, d.Stored),
+		Expected: rowOf(shape, names, d.Expected),
 		Columns:  append([]string{}, d.Changed...),
 		Seq:      d.Origin.Seq,
 	}
 }
 
-func rowOf(names []string, values []data.Value) Row {
+func rowOf(shape *data.Shape, names []string, values []data.Value) Row {
 	var row Row
 	for i, v := range values {
+		if t, isTime := v.Time(); isTime && shape.Columns[shape.Index(names[i])].Type == data.TypeTimestamp {
+			v = data.Text(t.Format(time.RFC3339Nano))
+		}
 		row = append(row, Cell{Column: names[i], Value: v.Driver()})
 	}
 	return row

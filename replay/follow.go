@@ -30,10 +30,10 @@ func (s *Store) Follow(ctx context.Context, q capability.Query) iter.Seq2[capabi
 		err := s.onChange(ctx, func() error {
 			for more := true; more; {
 				var page []capability.Record
-				err := s.Read(ctx, func(snapshot *Snapshot) (err error) {
+				err := s.readSettled(ctx, s.withSnapshot(func(snapshot *Snapshot) (err error) {
 					page, more, err = f.nextPage(snapshot.view)
 					return err
-				})
+				}))
 				if err != nil {
 					return err
 				}

@@ -3,6 +3,7 @@ package replay
 import (
 	"context"
 	"math"
+	"time"
 
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/fold"
@@ -21,9 +22,15 @@ func (s *Store) KeepUp(ctx context.Context) error {
 	if s.options.OnStale == RefuseStale {
 		policy = RefuseStale
 	}
+	if lacks, _ := s.db.LogLacksIndex(ctx); lacks { // If the log cannot be read, the first step says so.
+		s.options.Logger.WarnContext(ctx, "the log's position has no index, so each look for new records reads the whole log")
+	}
 	c := newCatcher(s, policy)
 	return s.onChange(ctx, func() error {
 		_, _, err := c.step(ctx, math.MaxInt64) // If it commits anything, that wakes it for the next step.
+		if err == nil && s.db.CountsRecords() {
+			return lookAgain(recountEvery)
+		}
 		return err
 	})
 }
@@ -114,6 +121,7 @@ type catcher struct {
 	// left stopped gets one more try.
 	failed       map[string]bool
 	firstFailure error
+	recounted    time.Time
 }
 
 func newCatcher(s *Store, policy StalePolicy) *catcher {
@@ -123,6 +131,9 @@ func newCatcher(s *Store, policy StalePolicy) *catcher {
 // step does some of the work that is needed to reach a seq. It reports the head that it found, and
 // whether there was any such work.
 func (c *catcher) step(ctx context.Context, target int64) (head int64, worked bool, err error) {
+	if err := c.recountIfDue(ctx); err != nil {
+		return 0, false, err
+	}
 	head, statuses, err := c.store.readStatuses(ctx)
 	if err != nil {
 		return 0, false, err
@@ -149,4 +160,46 @@ func (c *catcher) step(ctx context.Context, target int64) (head int64, worked bo
 		return head, false, nil
 	}
 	return head, true, c.store.db.Yield(ctx)
+}
+
+// recountEvery is how often a catcher looks for records that came too late for their projections.
+const recountEvery = 25 * time.Second
+
+// recountIfDue rebuilds the projections below whose positions the number of records has changed.
+// Counting is too slow for every transaction to do.
+func (c *catcher) recountIfDue(ctx context.Context) error {
+	s := c.store
+	if !s.db.CountsRecords() || time.Since(c.recounted) < recountEvery {
+		return nil
+	}
+	var statuses catalog.Statuses
+	err := s.transactUncached(ctx, backend.Snapshot, func(session *catalog.Session) (err error) {
+		statuses, err = session.Statuses()
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	for i, status := range statuses {
+		if status.State == catalog.Stale && status.Built && (status.Failure == nil || !c.failed[status.Name]) {
+			s.options.Logger.WarnContext(ctx, "a projection is stale", "projection", status.Name, "reason", status.Reason)
+			if err := c.rebuildStale(ctx, s.schema.Projections[i], status); err != nil {
+				return err
+			}
+		}
+	}
+	c.recounted = time.Now()
+	return nil
+}
+
+func (c *catcher) rebuildStale(ctx context.Context, p *catalog.Projection, status catalog.Status) error {
+	if p.Deferred {
+		return c.rebuildDeferred(ctx, p, status)
+	}
+	if !c.store.mayRebuild(Stale, c.policy) {
+		return staleError(status)
+	}
+	options := RebuildOptions{IfStale: true, Online: c.policy == RebuildStaleOnline}
+	_, err := c.store.rebuild(ctx, c.store.inline, options, catalog.Stale)
+	return err
 }

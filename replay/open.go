@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/link"
 	"github.com/refold/refold/internal/observe"
+	"github.com/refold/refold/internal/target"
 	"github.com/refold/refold/internal/wake"
 	"github.com/refold/refold/replay/internal/catalog"
 )
@@ -42,22 +44,50 @@ func Open(ctx context.Context, target string, schema Schema, options Options) (*
 	return s, nil
 }
 
-// connect opens the database, and neither reads nor writes the store in it.
-func connect(ctx context.Context, target string, schema *catalog.Schema, options Options) (*Store, error) {
-	open, err := driverFor(target, schema, options.Backend)
+// connect opens the databases, and neither reads nor writes the store in them.
+func connect(ctx context.Context, name string, schema *catalog.Schema, options Options) (*Store, error) {
+	// The log comes first, so that a mistake in its name creates no file.
+	log, err := connectToLog(ctx, schema, options)
 	if err != nil {
 		return nil, err
 	}
-	db, err := open(ctx, options.backendConfig(target, schema))
+	db, err := openBackend(ctx, options.Backend, options.backendConfig(name, schema))
+	if log != nil && (err != nil || log.Info().Identity == db.Info().Identity) {
+		_ = log.Close()
+		log = nil
+	}
 	if err != nil {
 		return nil, err
 	}
-	return newStore(db, schema, options), nil
+	return newStore(db, log, schema, options), nil
 }
 
-func newStore(db backend.DB, schema *catalog.Schema, options Options) *Store {
+// connectToLog returns nil unless the log is said to be in a database of its own.
+func connectToLog(ctx context.Context, schema *catalog.Schema, options Options) (backend.DB, error) {
+	if options.LogTarget == "" {
+		return nil, nil
+	}
+	if schema.Own() != nil {
+		return nil, errors.New("only an adopted log can be in another database; this schema's history is refold's own")
+	}
+	options.ReadOnly = true
+	return openBackend(ctx, options.Backend, options.backendConfig(options.LogTarget, schema))
+}
+
+func openBackend(ctx context.Context, postgres Backend, config backend.Config) (backend.DB, error) {
+	open, err := target.Driver(config.Target, postgres)
+	if err != nil {
+		return nil, err
+	}
+	return open(ctx, config)
+}
+
+func newStore(db, log backend.DB, schema *catalog.Schema, options Options) *Store {
 	database := &catalog.Database{
 		Backend:     db,
+		Log:         log,
+		Timeout:     options.Timeout,
+		Logger:      options.Logger,
 		Schema:      schema,
 		ReadOnly:    options.ReadOnly,
 		SideBySide:  options.SideBySide,
@@ -69,7 +99,20 @@ func newStore(db backend.DB, schema *catalog.Schema, options Options) *Store {
 		db:       database,
 		options:  options,
 		observer: observe.Nothing{},
-		watchers: wake.NewHub(db.Info().Identity, db.Listen),
+		watchers: wake.NewHub(db.Info().Identity, listenTo(db, log)),
+		log:      log,
+	}
+}
+
+// listenTo returns a listener to a store's database, and to its log's if that is not nil.
+func listenTo(db, log backend.DB) wake.Listener {
+	return func(ctx context.Context, wake func()) {
+		var listening sync.WaitGroup
+		defer listening.Wait()
+		if log != nil {
+			listening.Go(func() { log.Listen(ctx, wake) })
+		}
+		db.Listen(ctx, wake)
 	}
 }
 

@@ -18,6 +18,9 @@ type Options struct {
 	// Backend opens postgres:// URLs. Pass postgres.Backend(). A path is always SQLite. With
 	// postgres.Pool or postgres.DB the store borrows your connections, and its target is "".
 	Backend Backend
+	// LogTarget, if set, is the database that holds an adopted log, as a path or a URL. It is
+	// only read. The store's own target then holds the projections, and may be a new file.
+	LogTarget string
 	// ReadOnly never creates, migrates or rebuilds, and refuses writes.
 	ReadOnly bool
 	// Create says where a store that does not exist may be made.
@@ -110,7 +113,7 @@ func (o Options) backendConfig(target string, schema *catalog.Schema) backend.Co
 	return backend.Config{
 		Target:   target,
 		ReadOnly: o.ReadOnly,
-		Create:   !o.ReadOnly && o.Create != CreateNever && schema.Own() != nil,
+		Create:   !o.ReadOnly && o.Create != CreateNever && (schema.Own() != nil || o.LogTarget != ""),
 		Relaxed:  o.RelaxedSync,
 		Timeout:  o.Timeout,
 		Logger:   o.Logger,

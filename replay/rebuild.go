@@ -86,6 +86,11 @@ func (s *Store) Rebuild(ctx context.Context, options RebuildOptions) (Report, er
 	if options.DryRun && options.Online {
 		return Report{}, errors.New("a dry run rolls one transaction back, so it cannot be online; compare instead, which blocks no writer")
 	}
+	if len(chosen) == 0 && len(s.schema.Audits) > 0 && len(options.Skip)+len(options.Unskip) == 0 {
+		report := publicReport(rebuild.Result{})
+		report.Warnings = append(report.Warnings, "a rebuild never writes an external table; a comparison can write its repair as a patch")
+		return report, nil
+	}
 	if options.IfStale {
 		return s.rebuild(ctx, chosen, options, catalog.Stale, catalog.Behind)
 	}

@@ -46,14 +46,13 @@ func compileHistory(schema Schema) (history.History, error) {
 	if log == (capability.Log{}) {
 		return history.NewOwn(schema.Name, kinds)
 	}
-	header := history.HeaderTable{
-		Name:       log.Table,
-		Position:   log.Position,
-		Kind:       log.Kind,
-		Time:       log.Time,
-		TimeFormat: history.TimeFormat(log.TimeFormat),
-	}
-	return history.NewAdopted(history.Log{Header: header, IgnoreUndeclared: log.IgnoreUndeclared}, kinds)
+	return history.NewAdopted(history.Log{
+		Table: log.Table, Source: log.Source, Select: log.Select, Where: log.Where,
+		Position: log.Position, Kind: log.Kind, Time: log.Time, TimeFormat: history.TimeFormat(log.TimeFormat),
+		IgnoreUndeclared: log.IgnoreUndeclared,
+		Sequence:         log.Sequence, Ordered: log.Ordered,
+		DeclaredAt: link.Open(log),
+	}, kinds)
 }
 
 // openAll takes some declarations out of their boxes. A nil one stays nil, for a later check to name.

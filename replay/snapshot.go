@@ -25,12 +25,16 @@ type Snapshot struct {
 // Read runs fn on a snapshot. In WAL mode and on PostgreSQL it neither waits for
 // writers nor blocks them.
 func (s *Store) Read(ctx context.Context, fn func(*Snapshot) error) error {
-	return s.transact(ctx, backend.Snapshot, func(session *catalog.Session) error {
+	return s.transact(ctx, backend.Snapshot, s.withSnapshot(fn))
+}
+
+func (s *Store) withSnapshot(fn func(*Snapshot) error) func(*catalog.Session) error {
+	return func(session *catalog.Session) error {
 		v := &view{store: s, session: session}
 		defer v.end()
 		snapshot := v.snapshot()
 		return fn(&snapshot)
-	})
+	}
 }
 
 // Head returns the seq of the latest record, or 0 if there is none.

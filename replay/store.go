@@ -18,7 +18,8 @@ type Store struct {
 	schema   *catalog.Schema
 	inline   []*catalog.Projection // the schema's, less the deferred ones
 	db       *catalog.Database
-	options  Options // with their defaults filled in
+	log      backend.DB // if it has opened one for its log
+	options  Options    // with their defaults filled in
 	watchers *wake.Hub
 	observer observe.Store
 	prepared atomic.Bool
@@ -29,13 +30,17 @@ func (s *Store) transact(ctx context.Context, mode backend.Mode, fn func(*catalo
 	return s.publicError(s.db.Transact(ctx, mode, fn))
 }
 
+func (s *Store) readSettled(ctx context.Context, fn func(*catalog.Session) error) error {
+	return s.publicError(s.db.ReadSettled(ctx, fn))
+}
+
 func (s *Store) transactUncached(ctx context.Context, mode backend.Mode, fn func(*catalog.Session) error) error {
 	return s.publicError(s.db.TransactUncached(ctx, mode, fn))
 }
 
-// prepare readies the database for writes to an own history, the first time that it is called.
+// prepare readies the database for writes, unless it is another program's, the first time that it is called.
 func (s *Store) prepare(ctx context.Context) error {
-	if s.schema.Own() == nil || s.options.ReadOnly || s.prepared.Load() {
+	if s.schema.Own() == nil && s.db.Log == nil || s.options.ReadOnly || s.prepared.Load() {
 		return nil
 	}
 	err := s.db.Backend.Prepare(ctx)
@@ -53,5 +58,9 @@ func (s *Store) Name() string { return s.db.Backend.Info().Name }
 // Close ends the store's watchers and closes its connections.
 func (s *Store) Close() error {
 	s.watchers.Close()
-	return errors.Join(s.observer.Close(), s.db.Backend.Close())
+	err := errors.Join(s.observer.Close(), s.db.Backend.Close())
+	if s.log != nil {
+		err = errors.Join(err, s.log.Close())
+	}
+	return err
 }

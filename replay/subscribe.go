@@ -158,10 +158,10 @@ func (sub *subscriber) deliverAll(ctx context.Context) error {
 func (sub *subscriber) deliverPages(ctx context.Context, f *follower) error {
 	for more := true; more; {
 		var page []delivery
-		err := sub.store.Read(ctx, func(snapshot *Snapshot) (err error) {
+		err := sub.store.readSettled(ctx, sub.store.withSnapshot(func(snapshot *Snapshot) (err error) {
 			page, more, err = readDeliveries(f, snapshot.view)
 			return err
-		})
+		}))
 		if err != nil {
 			return err
 		}

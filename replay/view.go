@@ -3,6 +3,7 @@ package replay
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -106,6 +107,9 @@ func (v *view) checkReadable(table string) (err error) {
 // selectRecords calls yield with each record that a query picks, and with its size.
 func (v *view) selectRecords(q history.Query, yield func(record capability.Record, bytes int) bool) error {
 	q = q.Located(v.Locate)
+	if len(q.Listings()) > 0 && v.session.Log != v.session.Tx {
+		return errors.New("ListedIn needs the log and the table in one transaction; select the table's rows, and ask for their Seqs")
+	}
 	if _, err := v.Flush(q.Listings()...); err != nil {
 		return err
 	}

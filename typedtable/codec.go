@@ -10,10 +10,6 @@ import (
 	"github.com/refold/refold/internal/table"
 )
 
-// maxKey keeps a key, or a key with the columns of an index, well within what a
-// PostgreSQL index entry holds.
-const maxKey = 2000
-
 // codec moves rows between a struct and the database. It is the table.Codec of a
 // Table, and trusts its callers to pass pointers of the declared types.
 type codec struct {
@@ -43,8 +39,8 @@ func (c *codec) pack(dst []byte, fields []field, base unsafe.Pointer) ([]byte, i
 		if v.Class < data.ClassText {
 			size += 8
 		}
-		if f.key && size > maxKey {
-			return nil, 0, c.refuse(f, fmt.Errorf("the key takes %d bytes, over the limit of %d", size, maxKey))
+		if f.key && size > data.MaxKey {
+			return nil, 0, c.refuse(f, fmt.Errorf("the key takes %d bytes, over the limit of %d", size, data.MaxKey))
 		}
 		dst = data.Pack(dst, v)
 	}
@@ -60,7 +56,7 @@ func (c *codec) Pack(dst []byte, row any) ([]byte, int, error) {
 	}
 	keyLen := len(dst) - start
 	dst, restSize, err := c.pack(dst, c.fields[c.shape.Keys:], base)
-	if err == nil && keySize+restSize > maxKey {
+	if err == nil && keySize+restSize > data.MaxKey {
 		err = c.checkIndexes(base, keySize)
 	}
 	return dst, keyLen, err
@@ -75,8 +71,8 @@ func (c *codec) checkIndexes(base unsafe.Pointer, keySize int) error {
 				return err
 			}
 			size += more
-			if size > maxKey {
-				return c.refuse(&c.fields[i], fmt.Errorf("its index entry takes %d bytes with the key, over the limit of %d", size, maxKey))
+			if size > data.MaxKey {
+				return c.refuse(&c.fields[i], fmt.Errorf("its index entry takes %d bytes with the key, over the limit of %d", size, data.MaxKey))
 			}
 		}
 	}

@@ -67,7 +67,7 @@ func libraryAccessor(t reflect.Type, foreign bool) accessor {
 	get := func(p unsafe.Pointer) (data.Value, error) {
 		text, err := marshal(reflect.NewAt(t, p))
 		if err == nil && holdsNUL(string(text)) {
-			err = errNUL
+			err = data.ErrNUL
 		}
 		return data.Text(string(text)), err
 	}

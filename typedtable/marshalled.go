@@ -50,7 +50,7 @@ func planText(t reflect.Type) (data.Column, accessor, error) {
 		if err := back.UnmarshalText(text); err != nil {
 			return data.Value{}, fmt.Errorf("its text, %s, would not read back: %w", data.Text(string(text)), err)
 		}
-		return data.Text(string(text)), checkText(string(text))
+		return data.Text(string(text)), data.CheckText(string(text))
 	}
 	column := data.Column{Type: data.TypeText, Marshalled: true, Traits: []data.Trait{{Path: "$", Range: t.String()}}}
 	return column, accessor{get: get, set: set, detach: set}, nil

@@ -6,9 +6,7 @@ import (
 	"math"
 	"reflect"
 	"slices"
-	"strings"
 	"time"
-	"unicode/utf8"
 	"unsafe"
 
 	"github.com/refold/refold/internal/data"
@@ -200,32 +198,8 @@ func setBool(p unsafe.Pointer, v data.Value) error {
 	return nil
 }
 
-var (
-	errNUL     = errors.New("text cannot hold a NUL character; use bytes")
-	errNotUTF8 = errors.New("text must be valid UTF-8; use bytes")
-)
-
-func checkText(s string) error {
-	if len(s) <= 16 { // Most text is a short name, for which the calls below cost more than a loop.
-		i := 0
-		for i < len(s) && s[i]-1 < utf8.RuneSelf-1 {
-			i++
-		}
-		if i == len(s) {
-			return nil
-		}
-	}
-	if !utf8.ValidString(s) {
-		return errNotUTF8
-	}
-	if strings.IndexByte(s, 0) >= 0 {
-		return errNUL
-	}
-	return nil
-}
-
 func getText(p unsafe.Pointer) (data.Value, error) {
-	return data.Text(*(*string)(p)), checkText(*(*string)(p))
+	return data.Text(*(*string)(p)), data.CheckText(*(*string)(p))
 }
 
 func setText(p unsafe.Pointer, v data.Value) error {
@@ -233,7 +207,7 @@ func setText(p unsafe.Pointer, v data.Value) error {
 		return wrongType(v, "text")
 	}
 	*(*string)(p) = v.Text
-	return checkText(v.Text)
+	return data.CheckText(v.Text)
 }
 
 func getBytes(p unsafe.Pointer) (data.Value, error) { return data.Blob(string(*(*[]byte)(p))), nil }

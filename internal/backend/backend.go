@@ -94,6 +94,8 @@ type Info struct {
 	// ReplacesInPlace says that a table can be given all new rows, and new indexes, with no
 	// reader noticing before the commit, or an older snapshot after it.
 	ReplacesInPlace bool
+	// IsServer says that many transactions may write at once.
+	IsServer bool
 }
 
 // Mode is the kind of a transaction.
@@ -117,6 +119,7 @@ type Tx interface {
 	Stager
 	Patcher
 	Gates
+	Guest
 
 	// SQL returns the connection, for a caller's own statements.
 	SQL() (*sqlx.Conn, error)

@@ -28,8 +28,8 @@ type Table struct {
 
 	// TypeName gives the Type of a column that the engine creates in this database.
 	TypeName func(data.Type) string
-	// VerbatimPrefix goes before a selected column, to get its value just as it is stored.
-	VerbatimPrefix string
+	// Verbatim renders what selects a column of another program's, just as it is stored.
+	Verbatim func(column Column, expression string) string
 }
 
 // Index is a secondary index.
@@ -44,6 +44,8 @@ type Column struct {
 	Nullable   bool
 	Generated  bool
 	Classes    []data.Class // what its type lets it hold, or nil for anything
+	// Means is the type that its values stand for, where their class does not show that.
+	Means data.Type
 }
 
 // Holds reports whether the column's type lets it hold values of a declared type.
@@ -67,6 +69,12 @@ func (t *Table) Column(name string) (Column, bool) {
 		return Column{}, false
 	}
 	return t.Columns[i], true
+}
+
+// Select renders what selects one of the columns verbatim, from the table under an alias.
+func (t *Table) Select(alias, name string) string {
+	column, _ := t.Column(name)
+	return t.Verbatim(column, alias+"."+Quote(name))
 }
 
 // Names returns the names of the columns.

@@ -17,35 +17,29 @@ import (
 // rowID is the position of a log that names none.
 const rowID = "rowid"
 
-// Log describes the header table of another program's log. capability.Log documents it.
-type Log struct {
-	Header           HeaderTable
-	IgnoreUndeclared bool
-}
-
 // Adopted is a log that another program writes. Refold never alters it, and cannot
 // count on its records staying as they are.
 type Adopted struct {
-	layout           *Layout
-	ignoreUndeclared bool
+	layout *Layout
+	log    Log
 }
 
 // NewAdopted checks that a log and its kinds make one history.
 func NewAdopted(log Log, kinds []*Kind) (*Adopted, error) {
-	header := log.Header
-	if header.Name == "" || header.Kind == "" {
-		return nil, errors.New("an adopted Log needs its Table and its Kind column")
+	log, err := log.checked()
+	if err != nil {
+		return nil, err
 	}
-	if header.Time != "" && !header.TimeFormat.valid() {
-		return nil, fmt.Errorf("set Log.TimeFormat, to say how column %s stores times", header.Time)
-	}
-	header.Position = cmp.Or(header.Position, rowID)
+	header := log.header()
 	layout, err := newLayout(header, kinds, locateAdopted)
 	if err != nil {
 		return nil, err
 	}
 	layout.Signature = fmt.Sprintf("log %q %q %q %q %d", header.Name, header.Position, header.Kind, header.Time, header.TimeFormat)
-	return &Adopted{layout: layout, ignoreUndeclared: log.IgnoreUndeclared}, nil
+	if header.query != "" {
+		layout.Signature += " " + header.query
+	}
+	return &Adopted{layout: layout, log: log}, nil
 }
 
 func locateAdopted(l *Layout, c *Capability) (location, error) {
@@ -67,64 +61,6 @@ func (h *Adopted) Layout() *Layout { return h.layout }
 // WriterPause allows for a writer that waits as SQLite does, with a growing sleep.
 func (h *Adopted) WriterPause() time.Duration { return 20 * time.Millisecond }
 
-// Check names each way in which the real tables depart from the declaration.
-func (h *Adopted) Check(tables map[string]*backend.Table) error {
-	declared := h.layout.Header
-	if tables[declared.Name] == nil {
-		return fmt.Errorf("%w: the database has no table %s; check the path and Log.Table", backend.ErrNotFound, declared.Name)
-	}
-	var problems []string
-	for _, at := range h.allLocations() {
-		for _, problem := range at.mismatches(tables[at.table]) {
-			if !slices.Contains(problems, problem) {
-				problems = append(problems, problem)
-			}
-		}
-	}
-	if len(problems) > 0 {
-		return backend.Incompatible("%s; correct the declaration", strings.Join(problems, "; "))
-	}
-	return nil
-}
-
-// allLocations lists the header's columns, and then each capability's.
-func (h *Adopted) allLocations() []location {
-	declared := h.layout.Header
-	header := location{table: declared.Name, position: declared.Position, columns: []data.Column{{Name: declared.Kind}}}
-	if declared.Time != "" {
-		header.columns = append(header.columns, data.Column{Name: declared.Time})
-	}
-	return append([]location{header}, h.layout.locations...)
-}
-
-func (at location) mismatches(table *backend.Table) []string {
-	if table != nil && table.IsView {
-		return []string{at.table + " is a view, and only a table can be adopted"}
-	}
-	if table == nil || !table.IsTable {
-		return []string{"there is no table " + at.table}
-	}
-	var problems []string
-	columns := at.columns
-	if at.position == rowID && !table.HasRowID {
-		problems = append(problems, "table "+at.table+" has no rowid; name its position column")
-	}
-	if at.position != rowID && at.position != "" {
-		columns = append([]data.Column{{Name: at.position, Type: data.TypeInt}}, columns...)
-	}
-	for _, want := range columns {
-		column, found := table.Column(want.Name)
-		switch {
-		case !found:
-			has := strings.Join(table.Names(), ", ")
-			problems = append(problems, fmt.Sprintf("table %s has no column %s (it has %s)", at.table, want.Name, has))
-		case want.Type != "" && !column.Holds(want.Type):
-			problems = append(problems, fmt.Sprintf("column %s.%s is %s, but is declared as %s", at.table, column.Name, column.Type, want.Type))
-		}
-	}
-	return problems
-}
-
 // fingerprint digests the record's header, and its columns among inputs. The log's
 // owner may update any others. It is empty if there is no such record.
 func (h *Adopted) fingerprint(r Reader, inputs []*Capability, seq int64) (string, error) {
@@ -132,7 +68,7 @@ func (h *Adopted) fingerprint(r Reader, inputs []*Capability, seq int64) (string
 	for _, input := range inputs {
 		s.selectCapability(h.layout.Slot(input))
 	}
-	s.keep(s.seq() + " = " + s.args.Add(data.Int(seq)))
+	s.keep(s.seq() + " = " + h.seqParameter(seq, &s.args))
 	row, err := backend.First(r.DB.Query(s.sql(), s.args...))
 	if row == nil {
 		return "", err
@@ -146,7 +82,12 @@ func digestRow(row []data.Value) string {
 }
 
 func (h *Adopted) selectColumn(table *backend.Table, alias, name string) string {
-	return table.VerbatimPrefix + alias + "." + backend.Quote(name)
+	return table.Select(alias, name)
+}
+
+// seqParameter is wide, whatever type the log gives its positions.
+func (h *Adopted) seqParameter(seq int64, args *backend.Args) string {
+	return "CAST(" + args.Add(data.Int(seq)) + " AS bigint)"
 }
 
 func (h *Adopted) kindExpression() string {
@@ -154,21 +95,31 @@ func (h *Adopted) kindExpression() string {
 }
 
 func (h *Adopted) kindCondition(wanted, unwanted []string, args *backend.Args) (string, bool) {
-	if h.ignoreUndeclared {
+	if h.log.IgnoreUndeclared {
 		return args.In(h.kindExpression(), backend.Texts(wanted)), true
 	}
 	return leaveOutKinds(h, unwanted, args)
 }
 
 func (h *Adopted) refuseKind() error {
+	if h.log.DeclaredAt != "" {
+		return fmt.Errorf("no projection handles this kind; handle it, or list it in ignore at %s", h.log.DeclaredAt)
+	}
 	return errors.New("the schema does not list this kind; declare it, or set Log.IgnoreUndeclared")
 }
 
 // copyTo makes each table by its owner's definition, and copies all of its columns.
 func (h *Adopted) copyTo(r Reader, to backend.Tx, through int64) error {
 	for name, position := range h.layout.Sources {
-		table := r.Stored.Tables[name]
-		shape := &data.Shape{Name: name, Keys: 1, Columns: []data.Column{{Name: position}}}
+		table, seq := r.Stored.Tables[name], backend.Quote(position)
+		if name == h.layout.Header.Name && h.layout.Header.query != "" {
+			table, seq = r.Stored.Beneath, h.log.Position
+			position = table.Columns[0].Name
+			if table.HasRowID {
+				position = rowID
+			}
+		}
+		shape := &data.Shape{Name: table.Name, Keys: 1, Columns: []data.Column{{Name: position}}}
 		for _, c := range table.Columns {
 			if !c.Generated && !strings.EqualFold(c.Name, position) {
 				shape.Columns = append(shape.Columns, data.Column{Name: c.Name})
@@ -177,9 +128,19 @@ func (h *Adopted) copyTo(r Reader, to backend.Tx, through int64) error {
 		if err := to.Exec(table.Definition); err != nil {
 			return err
 		}
-		if err := r.copyRows(to, shape, through); err != nil {
+		if err := r.copyRows(to, table, shape, seq, through); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// CanCopy reports whether the log is tables that a SQLite file could be given.
+func (h *Adopted) CanCopy(stored *Stored) bool {
+	for name := range h.layout.Sources {
+		if table := stored.Tables[name]; table.Definition == "" && (name != h.layout.Header.Name || stored.Beneath == nil) {
+			return false
+		}
+	}
+	return true
 }

@@ -16,6 +16,9 @@ var (
 // visit after each. Every read of history goes through it.
 func (s *statement) decodeAll(rows data.Rows, into *Current, visit func(row []data.Value) error) error {
 	into.Header.Seq = Start
+	for slot, selected := range s.selections {
+		into.Means[slot] = selected.means
+	}
 	for row, err := range rows {
 		if err != nil {
 			return err
@@ -50,7 +53,7 @@ func (s *statement) decodeHeader(row []data.Value, into *Current) (*placedKind, 
 		return nil, s.layout.blameHeader(header, columns.Kind, s.history.refuseKind())
 	}
 	if columns.Time != "" {
-		at, err := columns.TimeFormat.parse(row[timeColumn])
+		at, err := s.timeFormat.parse(row[timeColumn])
 		if err != nil {
 			return nil, s.layout.blameHeader(header, columns.Time, err)
 		}

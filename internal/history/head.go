@@ -15,7 +15,7 @@ type Mark struct{ Seq, Micros int64 }
 const HeadColumns = 3
 
 func (l *Layout) selectFromHeader(column, rest string) string {
-	return "(SELECT " + column + " FROM " + backend.Quote(l.Header.Name) + " h" + rest + ")"
+	return "(SELECT " + column + " FROM " + l.from(l.Header.Name) + " h" + rest + ")"
 }
 
 // SelectHead selects the last seq, that record's time, and the time of the one that was seen.

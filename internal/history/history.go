@@ -15,9 +15,6 @@ import (
 // History is a schema's kinds, compiled for reading.
 type History interface {
 	Layout() *Layout
-	// Check compares the declaration with the real tables, where no catalog vouches
-	// for them.
-	Check(tables map[string]*backend.Table) error
 	// WriterPause is how long to leave the write lock between transactions, so that
 	// history's writers get a turn. It is longer than one of them sleeps while it waits.
 	WriterPause() time.Duration
@@ -35,6 +32,8 @@ type History interface {
 	copyTo(r Reader, to backend.Tx, through int64) error
 	// selectColumn renders a column of one of history's tables, for a select list.
 	selectColumn(table *backend.Table, alias, name string) string
+	// seqParameter renders a seq that positions are compared with.
+	seqParameter(seq int64, args *backend.Args) string
 	// kindExpression renders a record's kind, with the header table as h.
 	kindExpression() string
 	// kindCondition keeps the wanted kinds. Unless unknown kinds are to be ignored it
@@ -47,6 +46,8 @@ type History interface {
 type Stored struct {
 	// Tables lacks a declared table that has not been created yet.
 	Tables map[string]*backend.Table
+	// Beneath is the one SQLite table that an adopted log's expressions read, or nil.
+	Beneath *backend.Table
 	// Catalogued has every table of an own history, also those that this build lacks.
 	Catalogued []*data.Shape
 	OtherKinds []string           // catalogued, but not declared here

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/data"
 )
 
@@ -33,6 +34,16 @@ type HeaderTable struct {
 	Name, Position, Kind string
 	Time                 string // empty if records have no times
 	TimeFormat           TimeFormat
+	// query is what stands for the table in SQL, if the log is described by expressions.
+	query string
+}
+
+// from renders one of history's tables, for a FROM clause.
+func (l *Layout) from(table string) string {
+	if table == l.Header.Name && l.Header.query != "" {
+		return l.Header.query
+	}
+	return backend.Quote(table)
 }
 
 // placedKind is a kind within a layout.
@@ -122,6 +133,7 @@ func (l *Layout) TableOf(c *Capability) string { return l.locations[l.Slot(c)].t
 func (l *Layout) NewCurrent() *Current {
 	n := len(l.Capabilities)
 	current := &Current{Slots: make([]Slot, n), Values: make([][]data.Value, n), Present: make([]bool, n)}
+	current.Means = make([][]data.Type, n)
 	for i, c := range l.Capabilities {
 		current.Slots[i] = c.NewSlot()
 	}

@@ -57,8 +57,7 @@ func headerShape(name string) *data.Shape {
 // Layout returns the declared form of the history.
 func (h *Own) Layout() *Layout { return h.layout }
 
-// Check finds nothing, because the catalog records what these tables must be.
-func (h *Own) Check(map[string]*backend.Table) error { return nil }
+func (h *Own) seqParameter(seq int64, args *backend.Args) string { return args.Add(data.Int(seq)) }
 
 // WriterPause is short, because refold's writers poll often.
 func (h *Own) WriterPause() time.Duration { return 3 * time.Millisecond }
@@ -86,7 +85,7 @@ func (h *Own) copyTo(r Reader, to backend.Tx, through int64) error {
 		if err := to.Create(shape); err != nil {
 			return err
 		}
-		if err := r.copyRows(to, shape, through); err != nil {
+		if err := r.copyRows(to, r.Stored.Tables[shape.Name], shape, "seq", through); err != nil {
 			return err
 		}
 		if err := to.Seal(shape); err != nil {

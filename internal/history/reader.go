@@ -75,6 +75,13 @@ func (r Reader) Count(span Span) (int64, error) {
 	return backend.Integer(r.DB.Stream("SELECT count(*)"+s.from(), s.args...))
 }
 
+// CountAll returns how many records there are after one seq and through another, of whatever kind.
+func (r Reader) CountAll(after, through int64) (int64, error) {
+	s := r.newStatement()
+	s.keepSeqs(after, through)
+	return backend.Integer(r.DB.Stream("SELECT count(*)"+s.from(), s.args...))
+}
+
 // HasAnyRow reports whether there is a record at seq, skipped or not, or a stray row.
 func (r Reader) HasAnyRow(seq int64) (bool, error) {
 	positions := maps.Clone(r.History.Layout().Sources)
@@ -98,7 +105,8 @@ func (r Reader) HasKind(kind string) (bool, error) {
 }
 
 func (r Reader) hasRow(table, column string, value data.Value) (bool, error) {
-	row, err := backend.First(r.DB.Query("SELECT 1 FROM "+backend.Quote(table)+" t WHERE t."+backend.Quote(column)+" = $1 LIMIT 1", value))
+	sql := "SELECT 1 FROM " + r.History.Layout().from(table) + " t WHERE t." + backend.Quote(column) + " = $1 LIMIT 1"
+	row, err := backend.First(r.DB.Query(sql, value))
 	return row != nil, err
 }
 
@@ -130,7 +138,7 @@ func (r Reader) LastBy(t time.Time, through int64) (int64, error) {
 			return 0, err
 		}
 		header := Header{Seq: row[seqColumn].Int, Kind: row[kindColumn].Text}
-		at, err := layout.Header.TimeFormat.parse(row[timeColumn])
+		at, err := s.timeFormat.parse(row[timeColumn])
 		if err != nil {
 			return 0, layout.blameHeader(header, layout.Header.Time, err)
 		}
@@ -179,14 +187,15 @@ func (r Reader) Strays(carriers map[string][]string, limit int) ([]Stray, error)
 // CopyTo copies history's tables, up to a seq, into an empty database.
 func (r Reader) CopyTo(to backend.Tx, through int64) error { return r.History.copyTo(r, to, through) }
 
-// copyRows copies a table whose first column is the seq.
-func (r Reader) copyRows(to backend.Tx, shape *data.Shape, through int64) error {
+// copyRows copies the rows of a table whose seq, which is an expression, is at most through.
+func (r Reader) copyRows(to backend.Tx, from *backend.Table, shape *data.Shape, seq string, through int64) error {
+	table := backend.Quote(shape.Name)
 	var columns []string
 	for _, name := range shape.Names() {
-		columns = append(columns, r.History.selectColumn(r.Stored.Tables[shape.Name], "t", name))
+		columns = append(columns, r.History.selectColumn(from, table, name))
 	}
-	seq := "t." + backend.Quote(shape.Columns[0].Name)
-	sql := "SELECT " + strings.Join(columns, ", ") + " FROM " + backend.Quote(shape.Name) + " t WHERE " + seq + " <= $1 ORDER BY " + seq
+	sql := "SELECT " + strings.Join(columns, ", ") + " FROM " + table + " WHERE (" + seq + "\n) <= $1" +
+		" ORDER BY " + backend.Quote(shape.Columns[0].Name)
 
 	var rows data.Batch
 	var packed []byte

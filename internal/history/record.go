@@ -42,6 +42,8 @@ type Current struct {
 	Slots   []Slot
 	Values  [][]data.Value
 	Present []bool
+	// Means has what each of a slot's values stands for, where the database says more than its class.
+	Means [][]data.Type
 }
 
 // Origin names the record as the writer of a row.

@@ -64,7 +64,7 @@ func (h *Adopted) likeness(r Reader, seq int64) (Likeness, error) {
 			if likeness[name] != "" {
 				continue
 			}
-			sql := "SELECT " + h.selectColumn(r.Stored.Tables[at.table], "t", column.Name) + " FROM " + backend.Quote(at.table) +
+			sql := "SELECT " + h.selectColumn(r.Stored.Tables[at.table], "t", column.Name) + " FROM " + h.layout.from(at.table) +
 				" t WHERE t." + backend.Quote(position) + " = $1"
 			row, err := backend.First(r.DB.Query(sql, data.Int(seq)))
 			if err != nil {

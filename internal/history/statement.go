@@ -25,6 +25,7 @@ type statement struct {
 	// header instead would scan it, or sort.
 	driver, driverSeq string
 	descending        bool
+	timeFormat        TimeFormat
 }
 
 // The header's columns come first in every row of a result.
@@ -39,6 +40,7 @@ const (
 type selection struct {
 	wanted     bool
 	first, end int
+	means      []data.Type // for each of those columns
 	// marker is a column that is NULL if the record has no such row, or else one of
 	// alwaysThere and neverThere.
 	marker int
@@ -65,6 +67,10 @@ func (r Reader) newStatement() *statement {
 	s.columns = []string{r.History.selectColumn(table, "h", layout.Header.Position), r.History.kindExpression(), "NULL"}
 	if layout.Header.Time != "" {
 		s.columns[timeColumn] = r.History.selectColumn(table, "h", layout.Header.Time)
+		s.timeFormat = layout.Header.TimeFormat
+		if column, _ := table.Column(layout.Header.Time); column.Means == data.TypeTimestamp {
+			s.timeFormat = UnixMicros
+		}
 	}
 	return s
 }
@@ -98,6 +104,7 @@ func (s *statement) selectCapability(slot int) selection {
 	selected := selection{wanted: true, first: len(s.columns), end: len(s.columns) + len(at.columns), marker: alwaysThere}
 	for _, column := range at.columns {
 		stored, exists := table.Column(column.Name)
+		selected.means = append(selected.means, stored.Means)
 		if !exists {
 			s.columns = append(s.columns, "CAST("+backend.Literal(column)+" AS "+table.TypeName(column.Type)+")")
 			continue
@@ -131,9 +138,9 @@ func (s *statement) keep(conditions ...string) { s.conditions = append(s.conditi
 func (s *statement) keepSeqs(after, through int64) {
 	seq := s.orderingSeq()
 	if after != Start {
-		s.keep(seq + " > " + s.args.Add(data.Int(after)))
+		s.keep(seq + " > " + s.history.seqParameter(after, &s.args))
 	}
-	s.keep(seq + " <= " + s.args.Add(data.Int(through)))
+	s.keep(seq + " <= " + s.history.seqParameter(through, &s.args))
 }
 
 // keepKinds keeps the wanted kinds, or all declared ones if wanted is nil.
@@ -166,7 +173,7 @@ func (s *statement) seq() string { return "h." + backend.Quote(s.layout.Header.P
 func (s *statement) orderingSeq() string { return cmp.Or(s.driverSeq, s.seq()) }
 
 func (s *statement) from() string {
-	tables := backend.Quote(s.layout.Header.Name) + " h"
+	tables := s.layout.from(s.layout.Header.Name) + " h"
 	if s.driver != "" {
 		tables = s.driver + " CROSS JOIN " + tables
 	}

@@ -44,7 +44,7 @@ func (h *Adopted) absentKinds(r Reader, handled []*Kind) ([]string, error) {
 	const maxOthers = 1000
 	absent := slices.DeleteFunc(slices.Clone(h.layout.Kinds), func(k *Kind) bool { return !slices.Contains(handled, k) })
 	var met []string
-	for row, err := range r.DB.Stream("SELECT " + h.kindExpression() + " FROM " + backend.Quote(h.layout.Header.Name) + " h") {
+	for row, err := range r.DB.Stream("SELECT " + h.kindExpression() + " FROM " + h.layout.from(h.layout.Header.Name) + " h") {
 		if err != nil || len(absent) == 0 {
 			return nil, err
 		}

@@ -96,9 +96,7 @@ func describeObject(name, kind, definition string) *backend.Table {
 		Definition: definition,
 		HasRowID:   !strings.Contains(strings.ToUpper(definition), "WITHOUT ROWID"),
 		TypeName:   typeName,
-		// The driver converts a column by its declared type, which turns junk in a DATE or
-		// a BOOLEAN into zero. An expression has no declared type.
-		VerbatimPrefix: "+",
+		Verbatim:   verbatim,
 	}
 }
 

@@ -17,8 +17,16 @@ type Table struct {
 	// Declared is the table that an author's code holds. That is this one, unless this
 	// one came from Named.
 	Declared *Table
+	// External is nil unless another program maintains the table.
+	External *External
 	// byPrefix holds the lookup by each number of leading key columns.
 	byPrefix []*Lookup
+}
+
+// External describes a table that another program maintains, and that refold only compares.
+type External struct {
+	// Through is a SELECT that gives that program's checkpoint. Empty means the head.
+	Through string
 }
 
 // Codec moves rows between their packed form and their author's. A row passed as any

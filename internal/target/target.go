@@ -1,4 +1,5 @@
-package replay
+// Package target chooses the back end for the text by which a user names a database.
+package target
 
 import (
 	"errors"
@@ -11,7 +12,6 @@ import (
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/link"
 	"github.com/refold/refold/internal/sqlite"
-	"github.com/refold/refold/replay/internal/catalog"
 )
 
 var (
@@ -42,18 +42,25 @@ func checkPath(target string) error {
 	return nil
 }
 
-func driverFor(target string, schema *catalog.Schema, other Backend) (backend.Driver, error) {
+// CheckFile refuses a name for a new SQLite file that was probably not meant as one.
+func CheckFile(path string) error {
+	if urlScheme.MatchString(path) || checkPath(path) != nil {
+		return errors.New("a copy is a SQLite file; give its path" + orMarkAsPath)
+	}
+	return nil
+}
+
+// Driver returns what opens a target. other is the back end for PostgreSQL, or nil.
+func Driver(target string, other link.Boxed[backend.Driver]) (backend.Driver, error) {
 	scheme := urlScheme.FindStringSubmatch(target)
 	_, pooled := other.(backend.Pooled)
 	switch {
-	case pooled && target != "":
+	case pooled && scheme != nil:
 		return nil, errors.New(`the back end has a pool, which says where the database is; give "" as the target`)
-	case !pooled && scheme == nil:
+	case scheme == nil && (!pooled || target != ""):
 		return sqlite.Open, checkPath(target)
 	case !pooled && scheme[1] != "postgres" && scheme[1] != "postgresql":
 		return nil, fmt.Errorf("%s:// is not supported; give a SQLite path or a postgres:// URL", scheme[1])
-	case schema.Own() == nil:
-		return nil, errors.New("only a SQLite log can be adopted; give its path")
 	case other == nil:
 		return nil, errors.New("this program has no PostgreSQL back end; " +
 			"import refold's replay/postgres and set Backend: postgres.Backend() in the options")

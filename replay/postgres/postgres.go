@@ -137,7 +137,7 @@ func (db *database) connect(ctx context.Context) (*sqlx.Conn, error) {
 }
 
 func (db *database) Info() backend.Info {
-	return backend.Info{Name: db.name, Identity: db.name, DriverName: "pgx", MaxColumns: 1664}
+	return backend.Info{Name: db.name, Identity: db.name, DriverName: "pgx", MaxColumns: 1664, IsServer: true}
 }
 
 // Prepare only checks that there is a schema for a new store.

@@ -21,12 +21,11 @@ func (b *schemaBuilder) add(declared *fold.Projection, readers []string) (*Proje
 	if p := b.schema.Named(declared.Name); p != nil {
 		return p, nil
 	}
-	chain := append(slices.Clip(readers), declared.Name)
-	if first := slices.Index(readers, declared.Name); first >= 0 {
-		const advice = "keep the tables of that circle in one projection"
-		return nil, fmt.Errorf("projections cannot consult one another in a circle: %s; %s", strings.Join(chain[first:], " consults "), advice)
+	chain, err := extendChain(readers, declared.Name)
+	if err != nil {
+		return nil, err
 	}
-	p := &Projection{Name: declared.Name, Fold: declared, Deferred: slices.Contains(b.deferred, declared)}
+	p := &Projection{Name: declared.Name, Fold: withOwnTables(declared), Deferred: slices.Contains(b.deferred, declared)}
 	for _, consulted := range declared.Consults {
 		upstream, err := b.addKeeper(p, consulted, chain)
 		if err != nil {
@@ -42,14 +41,30 @@ func (b *schemaBuilder) add(declared *fold.Projection, readers []string) (*Proje
 	return p, b.enrol(p)
 }
 
-// addKeeper returns the projection from which a reader gets a table.
-func (b *schemaBuilder) addKeeper(reader *Projection, consulted *table.Table, chain []string) (*Projection, error) {
+func extendChain(readers []string, name string) ([]string, error) {
+	chain := append(slices.Clip(readers), name)
+	if first := slices.Index(readers, name); first >= 0 {
+		const format = "projections cannot consult one another in a circle: %s; keep the tables of that circle in one projection"
+		return nil, fmt.Errorf(format, strings.Join(chain[first:], " consults "))
+	}
+	return chain, nil
+}
+
+func (b *schemaBuilder) findKeeper(reader string, consulted *table.Table) (*fold.Projection, error) {
 	i := slices.IndexFunc(b.declared, func(p *fold.Projection) bool { return slices.Contains(p.Keeps, consulted) })
 	if i < 0 {
-		const format = "projection %s consults table %s, which no projection of the schema declares with Keep"
-		return nil, fmt.Errorf(format, reader.Name, consulted.Shape.Name)
+		return nil, fmt.Errorf("projection %s consults table %s, which no projection of the schema declares with Keep", reader, consulted.Shape.Name)
 	}
-	keeper, err := b.add(b.declared[i], chain)
+	return b.declared[i], nil
+}
+
+// addKeeper returns the projection from which a reader gets a table.
+func (b *schemaBuilder) addKeeper(reader *Projection, consulted *table.Table, chain []string) (*Projection, error) {
+	declared, err := b.findKeeper(reader.Name, consulted)
+	if err != nil {
+		return nil, err
+	}
+	keeper, err := b.add(declared, chain)
 	switch {
 	case err != nil:
 		return nil, err

@@ -7,7 +7,7 @@ import (
 )
 
 // CopyHistory makes an empty database a store of this history, up to a seq, with no
-// projections built.
+// projections built. It leaves out a log that cannot be copied.
 func (s *Session) CopyHistory(to backend.Tx, through int64) error {
 	if err := s.CheckUnfiltered(nil); err != nil {
 		return err
@@ -15,8 +15,10 @@ func (s *Session) CopyHistory(to backend.Tx, through int64) error {
 	if err := migrate(to, 0); err != nil {
 		return err
 	}
-	if err := s.History().CopyTo(to, through); err != nil {
-		return backend.LostIfCorrupt(err)
+	if s.CanCopyHistory() {
+		if err := s.History().CopyTo(to, through); err != nil {
+			return backend.LostIfCorrupt(err)
+		}
 	}
 	// A subscriber that is started on the copy must not do again what it has done.
 	for _, subscription := range s.Subscriptions() {

@@ -5,7 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"math"
 	"sync/atomic"
+	"time"
 
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/history"
@@ -14,8 +17,15 @@ import (
 
 // Database is a schema on an open database. It is safe for concurrent use.
 type Database struct {
-	Backend  backend.DB
-	Schema   *Schema
+	Backend backend.DB
+	// Log is the database that holds an adopted log, if that is another. It is only read.
+	Log backend.DB
+	// Until, if set, is where history is taken to end.
+	Until  *int64
+	Schema *Schema
+	// Timeout is how long to wait for the log's writers. Logger is told of a long wait.
+	Timeout  time.Duration
+	Logger   *slog.Logger
 	ReadOnly bool
 	// SideBySide keeps the tables that a rebuild supersedes, and works in those kept for this build.
 	SideBySide bool
@@ -35,11 +45,36 @@ func (d *Database) CheckWritable() error {
 	return nil
 }
 
+// purpose says how much care a session takes.
+type purpose struct {
+	mode backend.Mode
+	// settled keeps its head below any record that may yet commit late.
+	settled bool
+	// thorough has it count the records below each position.
+	thorough bool
+}
+
 // Transact runs fn in a session, and commits if it succeeds.
 func (d *Database) Transact(ctx context.Context, mode backend.Mode, fn func(*Session) error) error {
+	return d.transact(ctx, purpose{mode: mode, settled: mode != backend.Snapshot}, fn)
+}
+
+// ReadSettled runs fn in a snapshot, for a reader that will go on from its head.
+func (d *Database) ReadSettled(ctx context.Context, fn func(*Session) error) error {
+	return d.transact(ctx, purpose{mode: backend.Snapshot, settled: true}, fn)
+}
+
+func (d *Database) transact(ctx context.Context, p purpose, fn func(*Session) error) error {
+	mode := p.mode
 	// This is read first, so that the transaction cannot be older than it.
 	s := d.newSession(ctx, *cmp.Or(d.seen.Load(), &history.Mark{}))
-	err := d.inTx(ctx, mode, func(tx backend.Tx) error { return s.run(tx, fn) })
+	s.thorough = p.thorough
+	if p.settled {
+		if err := s.settle(); err != nil {
+			return err
+		}
+	}
+	err := d.inTx(ctx, mode, func(tx backend.Tx) error { return s.run(tx, d.logBeside(mode), fn) })
 	if errors.Is(err, backend.ErrOutdated) {
 		d.cached.Store(nil)
 	}
@@ -58,7 +93,7 @@ func (d *Database) Transact(ctx context.Context, mode backend.Mode, fn func(*Ses
 // reads trust the cached state.
 func (d *Database) TransactUncached(ctx context.Context, mode backend.Mode, fn func(*Session) error) error {
 	d.cached.Store(nil)
-	return d.Transact(ctx, mode, fn)
+	return d.transact(ctx, purpose{mode: mode, settled: mode != backend.Snapshot, thorough: true}, fn)
 }
 
 // WriteThenYield runs fn in a transaction that needs no session, and then leaves the
@@ -94,7 +129,7 @@ func (d *Database) inTx(ctx context.Context, mode backend.Mode, fn func(backend.
 }
 
 func (d *Database) newSession(ctx context.Context, seen history.Mark) *Session {
-	return &Session{Ctx: ctx, Schema: d.Schema, database: d, seen: seen}
+	return &Session{Ctx: ctx, Schema: d.Schema, database: d, seen: seen, settled: math.MaxInt64}
 }
 
 // see remembers a committed record, unless a later one has been seen.

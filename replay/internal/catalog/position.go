@@ -3,6 +3,8 @@ package catalog
 import (
 	"errors"
 	"math/rand/v2"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/refold/refold/internal/backend"
@@ -15,6 +17,24 @@ type Position struct {
 	Seq         int64
 	Revision    int64  // changes when its tables may have
 	Fingerprint string // of the record at Seq, in an adopted log
+	// Records is how many were at or below Seq when they were read, where that is kept. It is
+	// stored after the fingerprint.
+	Records int64
+}
+
+const recordsMark = "/records="
+
+func (p Position) storedFingerprint() string {
+	if p.Records == 0 {
+		return p.Fingerprint
+	}
+	return p.Fingerprint + recordsMark + strconv.FormatInt(p.Records, 10)
+}
+
+func readPosition(row []data.Value) Position {
+	fingerprint, count, _ := strings.Cut(row[2].Text, recordsMark)
+	records, _ := strconv.ParseInt(count, 10, 64)
+	return Position{Seq: row[0].Int, Revision: row[1].Int, Fingerprint: fingerprint, Records: records}
 }
 
 // After returns the seq to go on from. An adopted log may have a record 0, which only
@@ -65,14 +85,24 @@ func (s *Session) readPositions() error {
 	return backend.LostIfCorrupt(err)
 }
 
-// readHead needs only one statement, with the positions or without.
+// readHead needs only one statement, with the positions or without, unless the log is elsewhere.
 func (s *Session) readHead(withPositions bool) error {
 	s.positions = make(map[string]Position, len(s.Schema.Projections)+1)
 	if s.state.stored.Tables[s.Schema.Layout.Header.Name] == nil {
 		return nil
 	}
 	var args backend.Args
-	sql := "SELECT " + s.Schema.History.SelectHead(&s.state.stored, s.seen, &args)
+	head := s.Schema.History.SelectHead(&s.state.stored, s.seen, &args)
+	var headRow []data.Value
+	if s.Log != s.Tx {
+		var err error
+		headRow, err = backend.First(s.Log.Query("SELECT " + head))
+		if err != nil {
+			return err
+		}
+		head = "NULL" + strings.Repeat(", NULL", history.HeadColumns-1)
+	}
+	sql := "SELECT " + head
 	if withPositions {
 		// With a bare parameter in this ON clause, SQLite would compile the statement each time.
 		sql += ", projection, seq, revision, fingerprint FROM (SELECT 1) one" +
@@ -82,16 +112,18 @@ func (s *Session) readHead(withPositions bool) error {
 		if err != nil {
 			return err
 		}
-		s.latest, err = s.Schema.History.ReadHead(row, s.seen)
-		if err != nil {
-			return err
+		if headRow == nil {
+			headRow = slices.Clone(row[:history.HeadColumns])
 		}
-		s.Head = s.latest.Seq
 		if p := row[history.HeadColumns:]; withPositions && p[0].Class != data.ClassNull {
-			s.positions[p[0].Text] = Position{Seq: p[1].Int, Revision: p[2].Int, Fingerprint: p[3].Text}
+			s.positions[p[0].Text] = readPosition(p[1:])
 		}
 	}
-	return nil
+	latest, err := s.Schema.History.ReadHead(headRow, s.seen)
+	s.latest = latest
+	s.Head = latest.Seq
+	s.limitHead()
+	return err
 }
 
 // Appended notes the latest record that the transaction has appended.
@@ -112,7 +144,7 @@ func (s *Session) RereadLatest() (int64, error) {
 func writePosition(tx backend.Tx, history, projection string, p Position) error {
 	revision := 1 + rand.Int64N(1<<62)
 	return tx.Exec(backend.WriteStatement(positionsTable, data.Upsert, "($1, $2, $3, $4, $5)"),
-		data.Text(history), data.Text(projection), data.Int(p.Seq), data.Int(revision), data.Text(p.Fingerprint))
+		data.Text(history), data.Text(projection), data.Int(p.Seq), data.Int(revision), data.Text(p.storedFingerprint()))
 }
 
 // Advance moves projections forward to a seq. touched says, for each of the schema's
@@ -133,6 +165,12 @@ func (s *Session) Advance(projections []*Projection, seq int64, touched []bool) 
 		if err != nil {
 			return err
 		}
+		// Only the new records are counted, so that one which came late below them still shows.
+		added, err := s.Tally(s.positions[p.entry].After(), seq)
+		if err != nil {
+			return err
+		}
+		position.Records = s.positions[p.entry].Records + added
 		groups[position] = append(groups[position], p)
 	}
 	for position, group := range groups {
@@ -144,7 +182,7 @@ func (s *Session) Advance(projections []*Projection, seq int64, touched []bool) 
 }
 
 func (s *Session) advanceGroup(group []*Projection, to Position, touched []bool) error {
-	args := backend.Args{data.Int(to.Seq), data.Text(to.Fingerprint)}
+	args := backend.Args{data.Int(to.Seq), data.Text(to.storedFingerprint())}
 	// This gives each projection's step in revision, and NULL for those outside the group.
 	// It also stands in for an IN list, for which SQLite would build a temporary table.
 	var cases strings.Builder

@@ -38,9 +38,9 @@ func (s *Session) refuseTakenTable(table, projection, owner string) error {
 	return backend.Incompatible("%s, which this build does not declare; once no running build does, %s", taken, advice.Drop(owner))
 }
 
-// RecordBuilt records that this build has made some projections' rows, through a seq, and has
+// RecordBuilt records that this build has made some projections' rows, through a seq at which their Tally is records, and has
 // kept those of others. It drops the tables that they used to have, and that none of them has now.
-func (s *Session) RecordBuilt(built []*Projection, through int64, kept []Keeping) error {
+func (s *Session) RecordBuilt(built []*Projection, through, records int64, kept []Keeping) error {
 	d := s.state.document.clone()
 	for _, k := range kept {
 		d.Projections[k.to] = k.entry
@@ -64,6 +64,7 @@ func (s *Session) RecordBuilt(built []*Projection, through int64, kept []Keeping
 		if err != nil {
 			return err
 		}
+		position.Records = records
 		if err := writePosition(s.Tx, s.Schema.Name, p.entry, position); err != nil {
 			return err
 		}

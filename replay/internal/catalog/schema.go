@@ -23,7 +23,10 @@ type Schema struct {
 	History     history.History
 	Layout      *history.Layout
 	Projections []*Projection
-	owners      map[string]*Projection // by table, declared or kept
+	// Audits has, for each projection with external tables, one that has just those. They are
+	// only compared, and the catalog does not list them.
+	Audits []*Projection
+	owners map[string]*Projection // by table, declared or kept
 }
 
 // Projection is a projection within a schema.
@@ -62,7 +65,15 @@ func NewSchema(name string, h history.History, projections, deferred []*fold.Pro
 		}
 	}
 	for _, p := range b.declared {
+		if isAllExternal(p) {
+			continue
+		}
 		if _, err := b.add(p, nil); err != nil {
+			return nil, err
+		}
+	}
+	for _, p := range b.declared {
+		if _, err := b.addAudit(p, nil); err != nil {
 			return nil, err
 		}
 	}
@@ -73,6 +84,12 @@ func NewSchema(name string, h history.History, projections, deferred []*fold.Pro
 func (s *Schema) Own() *history.Own {
 	own, _ := s.History.(*history.Own)
 	return own
+}
+
+// Adopted returns the history if it is an adopted log, and otherwise nil.
+func (s *Schema) Adopted() *history.Adopted {
+	adopted, _ := s.History.(*history.Adopted)
+	return adopted
 }
 
 // Owner returns the projection that has a table, or nil.
@@ -87,14 +104,13 @@ func (s *Schema) Named(name string) *Projection {
 	return s.Projections[i]
 }
 
-// Only returns the named projections in the schema's order, or all if none is named.
+// Only returns the named projections in the schema's order, or all if none is named. A name may
+// also be an audit's.
 func (s *Schema) Only(names []string) ([]*Projection, error) {
 	var known []string
-	var chosen []*Projection
-	for _, p := range s.Projections {
-		known = append(known, p.Name)
-		if len(names) == 0 || slices.Contains(names, p.Name) {
-			chosen = append(chosen, p)
+	for _, p := range slices.Concat(s.Projections, s.Audits) {
+		if !slices.Contains(known, p.Name) {
+			known = append(known, p.Name)
 		}
 	}
 	for _, name := range names {
@@ -102,7 +118,14 @@ func (s *Schema) Only(names []string) ([]*Projection, error) {
 			return nil, fmt.Errorf("there is no projection %q; choose from %s", name, strings.Join(known, ", "))
 		}
 	}
-	return chosen, nil
+	return only(s.Projections, names), nil
+}
+
+// OnlyAudits is Only for the audits.
+func (s *Schema) OnlyAudits(names []string) []*Projection { return only(s.Audits, names) }
+
+func only(all []*Projection, names []string) []*Projection {
+	return slices.DeleteFunc(slices.Clone(all), func(p *Projection) bool { return len(names) > 0 && !slices.Contains(names, p.Name) })
 }
 
 // WholeShares gives each projection every record of a pass. It adds a silent share for any other

@@ -10,8 +10,10 @@ import (
 
 // Session is one transaction, with what it found in the database.
 type Session struct {
-	Ctx    context.Context //nolint:containedctx // It governs the transaction, as in database/sql.
-	Tx     backend.Tx
+	Ctx context.Context //nolint:containedctx // It governs the transaction, as in database/sql.
+	Tx  backend.Tx
+	// Log is the transaction that reads history. It is Tx, or a snapshot beside that.
+	Log    backend.Tx
 	Schema *Schema
 	// Head is the latest seq when the transaction began, or 0.
 	Head int64
@@ -24,16 +26,27 @@ type Session struct {
 	// seen is the latest record that the store knew of before the transaction began, and
 	// latest is the one that the transaction knows of.
 	seen, latest history.Mark
+	settled      int64 // no record will commit at or below this seq
+	thorough     bool
 	saved        bool // it has changed the catalog
 }
 
-// run reads the state of the database in a transaction, and then runs fn.
-func (s *Session) run(tx backend.Tx, fn func(*Session) error) error {
-	s.Tx = tx
+// run reads the state of the database in a transaction, and then runs fn. It reads history from logBeside,
+// unless that is nil.
+func (s *Session) run(tx backend.Tx, logBeside backend.DB, fn func(*Session) error) error {
+	s.Tx, s.Log = tx, tx
 	if s.database.SideBySide && s.database.catalogued.Load() {
 		if err := tx.PassGate(formatTable.Name); err != nil {
 			return err
 		}
+	}
+	if logBeside != nil {
+		log, err := s.beginLog(logBeside)
+		if err != nil {
+			return err
+		}
+		defer log.Rollback()
+		s.Log = log
 	}
 	if err := s.refreshSchemaState(); err != nil {
 		return err
@@ -44,7 +57,7 @@ func (s *Session) run(tx backend.Tx, fn func(*Session) error) error {
 
 // History returns history as this transaction sees it.
 func (s *Session) History() history.Reader {
-	return history.Reader{History: s.Schema.History, Stored: &s.state.stored, DB: s.Tx}
+	return history.Reader{History: s.Schema.History, Stored: &s.state.stored, DB: s.Log}
 }
 
 // Catalogued reports whether the database has a catalog of this history.
@@ -52,9 +65,9 @@ func (s *Session) Catalogued() bool { return s.state.catalogued }
 
 // WithReadConn runs fn in a snapshot on another connection, if that can put a second
 // core to work. Otherwise it runs fn in this session, as it must once the session has
-// changed the catalog, which no other connection would see.
+// changed the catalog, which no other connection would see, or if it has a snapshot of the log.
 func (s *Session) WithReadConn(ctx context.Context, fn func(*Session) error) error {
-	if s.saved {
+	if s.saved || s.Log != s.Tx {
 		return fn(s)
 	}
 	tx, err := s.Tx.Companion(ctx)
@@ -65,7 +78,7 @@ func (s *Session) WithReadConn(ctx context.Context, fn func(*Session) error) err
 		return fn(s)
 	}
 	defer tx.Rollback()
-	return s.database.newSession(ctx, s.seen).run(tx, fn)
+	return s.database.newSession(ctx, s.seen).run(tx, nil, fn)
 }
 
 // WithTwinConn is WithReadConn for work that must see the rows that this session sees. If a writer
@@ -83,7 +96,7 @@ func (s *Session) WithTwinConn(fn func(*Session) error) error {
 // refreshSchemaState takes the cached state if it still holds, and otherwise loads another.
 func (s *Session) refreshSchemaState() error {
 	cached := s.database.cached.Load()
-	if cached != nil && cached.schemaVersion == s.Tx.SchemaVersion() {
+	if cached != nil && cached.schemaVersion == s.Tx.SchemaVersion() && cached.logVersion == s.Log.SchemaVersion() {
 		s.state = cached
 		if err := s.readPositions(); err != nil {
 			return err
@@ -103,7 +116,7 @@ func (s *Session) refreshSchemaState() error {
 }
 
 func (s *Session) reloadSchemaState() error {
-	state, err := loadSchemaState(s.Tx, s.Schema, s.database.SideBySide)
+	state, err := loadSchemaState(s.Tx, s.Log, s.Schema, s.database.SideBySide)
 	if err != nil {
 		return err
 	}

@@ -14,6 +14,7 @@ import (
 // happens or the catalog changes. Sessions share it, so it is never altered once loaded.
 type schemaState struct {
 	schemaVersion int64 // the back end's, which changes with DDL
+	logVersion    int64 // the same, of the database that holds history
 	generation    int64 // the catalog's
 
 	sideBySide   bool
@@ -34,9 +35,10 @@ type schemaState struct {
 	unreadable map[string]Status // by table
 }
 
-func loadSchemaState(tx backend.Tx, schema *Schema, sideBySide bool) (*schemaState, error) {
+func loadSchemaState(tx, log backend.Tx, schema *Schema, sideBySide bool) (*schemaState, error) {
 	state := &schemaState{
 		schemaVersion: tx.SchemaVersion(),
+		logVersion:    log.SchemaVersion(),
 		sideBySide:    sideBySide,
 		unreadable:    map[string]Status{},
 		keptTables:    map[string]*table.Table{},
@@ -47,7 +49,7 @@ func loadSchemaState(tx backend.Tx, schema *Schema, sideBySide bool) (*schemaSta
 	if err := state.inspectTables(tx, schema); err != nil {
 		return nil, backend.LostIfCorrupt(err)
 	}
-	if err := state.findHistory(schema); err != nil {
+	if err := state.findHistory(log, schema); err != nil {
 		return nil, err
 	}
 	state.evolution = planEvolution(schema, state)
@@ -122,18 +124,21 @@ func (st *schemaState) inspectTables(tx backend.Tx, schema *Schema) error {
 
 // findHistory checks that history's tables are there, and notes what every read of
 // them must pass over.
-func (st *schemaState) findHistory(schema *Schema) error {
+func (st *schemaState) findHistory(log backend.Tx, schema *Schema) error {
 	adopted := schema.Own() == nil
 	if st.catalogued && st.document.Adopted != adopted {
 		return backend.Incompatible("history %s is catalogued with adopted=%t; give this schema another name", schema.Name, st.document.Adopted)
 	}
-	if err := schema.History.Check(st.tables); err != nil {
-		return err
-	}
-	st.stored = history.Stored{Tables: map[string]*backend.Table{}, Skipped: st.document.Skipped, Likenesses: st.document.Likenesses}
+	st.stored.Tables = map[string]*backend.Table{}
 	if adopted {
-		st.stored.Tables = st.tables
+		stored, err := schema.Adopted().Inspect(log)
+		if err != nil {
+			return backend.LostIfCorrupt(err)
+		}
+		st.stored = stored
 	}
+	st.stored.Skipped = st.document.Skipped
+	st.stored.Likenesses = st.document.Likenesses
 	for _, name := range slices.Sorted(maps.Keys(st.document.Tables)) {
 		table, shape := st.tables[name], st.document.Tables[name].Shape
 		if table == nil || !table.IsTable {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/refold/refold/internal/data"
+	"github.com/refold/refold/internal/history"
 )
 
 // State says how a projection's stored rows relate to this build and to history.
@@ -225,6 +226,10 @@ func (s *Status) dependOn(upstream Status) {
 func (s *Session) JudgePosition(p *Projection) (state State, reason string, err error) {
 	stored, placed := s.positions[p.entry]
 	now, err := s.PositionAt(p, stored.Seq)
+	now.Records = stored.Records
+	if err == nil && s.thorough && s.database.CountsRecords() {
+		now.Records, err = s.Tally(history.Start, stored.After())
+	}
 	switch {
 	case err != nil:
 		return "", "", err
@@ -234,6 +239,9 @@ func (s *Session) JudgePosition(p *Projection) (state State, reason string, err 
 		return Stale, fmt.Sprintf("its position, %d, is past the head, %d", stored.Seq, s.Head), nil
 	case stored.Fingerprint != now.Fingerprint:
 		return Stale, fmt.Sprintf("record %d is not the one that it read, so the log was truncated or replaced", stored.Seq), nil
+	case stored.Records != now.Records:
+		const format = "the log had %d records through position %d when it read them, and has %d now, so some came late or have gone"
+		return Stale, fmt.Sprintf(format, stored.Records, stored.Seq, now.Records), nil
 	case stored.Seq < s.Head:
 		return Behind, fmt.Sprintf("it is at %d, and the head is %d", stored.Seq, s.Head), nil
 	}

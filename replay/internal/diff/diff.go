@@ -23,6 +23,8 @@ type Difference struct {
 	Stored []data.Value
 	// Expected is nil if the row is extra.
 	Expected []data.Value
+	// Repeats is the expected row, if this one is extra because another stored row has its key.
+	Repeats []data.Value
 	// Changed names the columns that differ, if the row is on both sides.
 	Changed []string
 	// Origin is the record that last wrote or removed the key. It is zero if none did.
@@ -79,12 +81,23 @@ func (t *Table) Expect(change data.Change) error {
 // Rows returns how many rows have been expected.
 func (t *Table) Rows() int64 { return t.expected.sum.rows }
 
+// Scanner reads a table's rows, as a backend.Inspector does.
+type Scanner interface {
+	Scan(table *backend.Table, columns []string) data.Rows
+}
+
+// Reading is a table, and what to read its stored rows from.
+type Reading struct {
+	Table *Table
+	From  Scanner
+}
+
 // ReadStoredBeside reads some tables' stored rows while a replay gives them their expected ones.
-func ReadStoredBeside(db backend.Inspector, tables []*Table, replay func() error) error {
+func ReadStoredBeside(readings []Reading, replay func() error) error {
 	var replayFailed atomic.Bool
 	readAll := func() error {
-		for _, t := range tables {
-			if err := t.ReadStored(db); err != nil || replayFailed.Load() {
+		for _, r := range readings {
+			if err := r.Table.ReadStored(r.From); err != nil || replayFailed.Load() {
 				return err
 			}
 		}
@@ -99,7 +112,7 @@ func ReadStoredBeside(db backend.Inspector, tables []*Table, replay func() error
 }
 
 // ReadStored reads the real table, in place of any earlier reading.
-func (t *Table) ReadStored(db backend.Inspector) error {
+func (t *Table) ReadStored(db Scanner) error {
 	t.stored.rows.Close()
 	t.stored.sum = sum{}
 	t.unequal = nil
@@ -131,8 +144,8 @@ func (t *Table) StoredColumns() []string { return t.storedColumns }
 // Damage returns what stopped the reading of the stored rows, or nil. The rest count as missing.
 func (t *Table) Damage() error { return t.damage }
 
-// matches reports whether the stored rows are the expected ones. Stored keys are unique, so the
-// expected ones then are too.
+// matches reports whether the stored rows are the expected ones. Two expected rows with one key
+// pass only if the stored table has both, which one of the engine's own cannot.
 func (t *Table) matches() bool { return t.stored.sum == t.expected.sum }
 
 // Estimate returns roughly how many keys differ.

@@ -20,9 +20,14 @@ type walker struct {
 	expected *spill.Cursor
 	through  int64
 	visit    func(Difference) error
+	// passed is the last expected row that the walk went past.
+	passed []byte
 }
 
 func (w *walker) next() error {
+	if !w.expected.Removed {
+		w.passed = append(w.passed[:0], w.expected.Row...)
+	}
 	if err := w.expected.Next(); err != nil {
 		return err
 	}
@@ -68,7 +73,11 @@ func (w *walker) place(stored []data.Value, key string) error {
 		return err
 	}
 	if !w.expected.Valid() || string(w.expected.Key) != key {
-		return w.visit(Difference{Stored: stored})
+		extra := Difference{Stored: stored}
+		if bytes.HasPrefix(w.passed, []byte(key)) {
+			extra.Repeats = data.UnpackAll(string(w.passed))
+		}
+		return w.visit(extra)
 	}
 	d := Difference{Stored: stored, Origin: w.expected.Origin}
 	if !w.expected.Removed {

@@ -192,7 +192,7 @@ func (o *Online) followOr(load data.Sink) data.Sink {
 // between snapshots, until it reaches the head of one.
 func (o *Online) replayToHead(ctx context.Context, sink data.Sink) error {
 	for reached := false; !reached; {
-		err := o.runner.DB.Transact(ctx, backend.Snapshot, func(s *catalog.Session) (err error) {
+		err := o.runner.DB.ReadSettled(ctx, func(s *catalog.Session) (err error) {
 			reached, err = o.replaySome(s, fold.Limit{Records: snapshotRecords, Enough: o.queue.full}, sink)
 			return err
 		})
@@ -211,10 +211,16 @@ func (o *Online) replaySome(s *catalog.Session, limit fold.Limit, sink data.Sink
 	if err := o.checkSameHistory(s); err != nil {
 		return false, err
 	}
+	from := o.build.replay.Position()
 	reached, err = o.build.replay.Run(s.Ctx, s.History(), s.Head, limit, sink)
 	if err != nil {
 		return false, err
 	}
+	passed, err := s.Tally(from, o.build.replay.Position())
+	if err != nil {
+		return false, err
+	}
+	o.build.tally += passed
 	o.marks, err = o.mark(s)
 	if err != nil || !reached {
 		return false, err
@@ -243,7 +249,7 @@ func (o *Online) trackAndDiff(ctx context.Context) error {
 		if err := o.track(ctx, t.changes.log); err != nil {
 			return err
 		}
-		err := o.runner.DB.Transact(ctx, backend.Snapshot, func(s *catalog.Session) error {
+		err := o.runner.DB.ReadSettled(ctx, func(s *catalog.Session) error {
 			// With the replay at this snapshot's head, what writers have added is no difference.
 			if _, err := o.replaySome(s, fold.Limit{}, o.followOr(o.queue.add)); err != nil {
 				return err

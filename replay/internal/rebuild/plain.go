@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/refold/refold/internal/data"
+	"github.com/refold/refold/internal/history"
 	"github.com/refold/refold/internal/pipeline"
 	"github.com/refold/refold/internal/spill"
 	"github.com/refold/refold/replay/internal/catalog"
@@ -51,13 +52,17 @@ func Plain(s *catalog.Session, job Job) (Result, error) {
 }
 
 // replayAndRead reads the tables that will be patched while the replay runs.
-func (b *build) replayAndRead(s *catalog.Session) error {
+func (b *build) replayAndRead(s *catalog.Session) (err error) {
 	if b.job.Empty {
 		return nil
 	}
-	var tables []*diff.Table
+	b.tally, err = s.Tally(history.Start, s.Head)
+	if err != nil {
+		return err
+	}
+	var readings []diff.Reading
 	for _, p := range b.patches {
-		tables = append(tables, p.expected)
+		readings = append(readings, diff.Reading{Table: p.expected, From: s.Tx})
 	}
 	// Another connection sees the same history, because this one holds the write lock.
 	return s.WithReadConn(s.Ctx, func(reader *catalog.Session) error {
@@ -65,7 +70,7 @@ func (b *build) replayAndRead(s *catalog.Session) error {
 			const format = "the rebuild's reader is at record %d, and its writer at %d; nothing was changed, so run it again"
 			return fmt.Errorf(format, reader.Head, s.Head)
 		}
-		return diff.ReadStoredBeside(s.Tx, tables, func() error { return b.replayAll(reader, b.takeRows(s)) })
+		return diff.ReadStoredBeside(readings, func() error { return b.replayAll(reader, b.takeRows(s)) })
 	})
 }
 

@@ -66,6 +66,7 @@ type build struct {
 	replay  *fold.Replay
 	scratch backend.ScratchNames
 	result  Result
+	tally   int64 // of the records that the replay has passed, for the positions
 
 	unstaged []backend.Replacement
 	stages   []stage
@@ -218,7 +219,7 @@ func (b *build) publish(s *catalog.Session) error {
 	if b.job.Empty {
 		through = history.Start
 	}
-	return s.RecordBuilt(b.job.Projections, through, b.keeper.plan)
+	return s.RecordBuilt(b.job.Projections, through, b.tally, b.keeper.plan)
 }
 
 // review looks for what the report should mention, once the rows are in place.

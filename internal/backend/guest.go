@@ -1,0 +1,43 @@
+package backend
+
+import (
+	"errors"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/refold/refold/internal/data"
+)
+
+// Guest reads what another program keeps in the database. A source is anything that may follow FROM.
+type Guest interface {
+	// Describe lists the columns of a source.
+	Describe(source string) (*Table, error)
+	// Sources lists the tables and views that this user can read, each as SQL names it.
+	Sources() ([]string, error)
+	// NeedsSort reports whether no index gives a query's rows in its order.
+	NeedsSort(query string) (bool, error)
+
+	// Sequence finds the sequence that gives positions out, where those can commit out of order.
+	// That is the named one or, with no name, the one behind the only column of a query. It
+	// returns 0 where there is nothing to wait for, and ErrNoSequence if it cannot tell.
+	Sequence(name, query string) (int64, error)
+	// Drawers describes each open transaction that has drawn from a sequence.
+	Drawers(sequence int64) ([]string, error)
+
+	// Literal renders a value in SQL, with no character that a shell or a terminal would act on.
+	Literal(data.Value) string
+	// Guard returns an expression that selects a column's value as Literal takes it, and a function
+	// that renders the condition that the column still has such a value.
+	Guard(column Column) (seen string, holds func(seen data.Value) string)
+	// BeginScript returns the statements that start a transaction in a script for this database.
+	BeginScript() (string, error)
+}
+
+// ErrNoSequence means that nothing shows which sequence is behind a log's positions.
+var ErrNoSequence = errors.New("no sequence is known to be behind the log's position, so a record that commits late could be missed")
+
+// IsPlainText reports whether text can stand in a script as it is.
+func IsPlainText(text string) bool {
+	return utf8.ValidString(text) && !strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) })
+}

@@ -1,0 +1,82 @@
+//go:build cgo
+
+package sqlite
+
+import (
+	"context"
+	"encoding/hex"
+	"errors"
+	"math"
+	"strconv"
+	"strings"
+
+	"github.com/mattn/go-sqlite3"
+
+	"github.com/refold/refold/internal/backend"
+	"github.com/refold/refold/internal/data"
+)
+
+// verbatim makes a column an expression. The driver converts a column by its declared type, which
+// turns junk in a DATE or a BOOLEAN into zero, and an expression has no declared type.
+func verbatim(_ backend.Column, expression string) string { return "+" + expression }
+
+func (t *tx) Describe(source string) (*backend.Table, error) {
+	table := &backend.Table{Name: source, TypeName: typeName, Verbatim: verbatim}
+	sql := "SELECT * FROM " + source + " h LIMIT 0"
+	err := t.start(sql, func(conn *sqlite3.SQLiteConn) error {
+		rows, err := conn.QueryContext(context.Background(), sql, nil)
+		if err != nil {
+			return errors.New(err.Error()) // The advice that translate would add is for refold's own tables.
+		}
+		for _, name := range rows.Columns() {
+			table.Columns = append(table.Columns, backend.Column{Name: name, Nullable: true})
+		}
+		return rows.Close()
+	})
+	return table, err
+}
+
+func (t *tx) Sources() ([]string, error) {
+	names, err := backend.Strings(t.Query("SELECT name FROM sqlite_schema WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*' ORDER BY 1"))
+	for i, name := range names {
+		names[i] = backend.Quote(name)
+	}
+	return names, err
+}
+
+func (t *tx) NeedsSort(query string) (bool, error) {
+	for step, err := range t.Query("EXPLAIN QUERY PLAN " + query) {
+		if err != nil || strings.Contains(step[3].Text, "TEMP B-TREE") {
+			return true, err
+		}
+	}
+	return false, nil
+}
+
+// Sequence finds none, since SQLite has one writer at a time.
+func (t *tx) Sequence(_, _ string) (int64, error) { return 0, nil }
+
+func (t *tx) Drawers(int64) ([]string, error) { return nil, nil }
+
+func (t *tx) Literal(v data.Value) string {
+	switch {
+	case v.Class == data.ClassReal && math.IsInf(v.Float(), 0):
+		return strconv.Itoa(int(math.Copysign(9, v.Float()))) + "e999"
+	case v.Class == data.ClassReal && !strings.ContainsAny(v.String(), ".e"):
+		return v.String() + ".0"
+	case v.Class == data.ClassBlob:
+		return "x'" + hex.EncodeToString([]byte(v.Text)) + "'"
+	case v.Class == data.ClassText && backend.IsPlainText(v.Text):
+		return "'" + strings.ReplaceAll(v.Text, "'", "''") + "'"
+	case v.Class == data.ClassText:
+		return "CAST(" + t.Literal(data.Blob(v.Text)) + " AS TEXT)"
+	}
+	return v.String()
+}
+
+func (t *tx) Guard(column backend.Column) (string, func(data.Value) string) {
+	name := backend.Quote(column.Name)
+	return verbatim(column, name), func(seen data.Value) string { return name + " IS " + t.Literal(seen) }
+}
+
+func (t *tx) BeginScript() (string, error) { return "BEGIN IMMEDIATE;", nil }

@@ -1,0 +1,98 @@
+package catalog
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/refold/refold/internal/backend"
+)
+
+// This file is about a log that is in another database, or on a server where many write at once.
+
+// logDatabase returns the database that holds history.
+func (d *Database) logDatabase() backend.DB { return cmp.Or(d.Log, d.Backend) }
+
+func (d *Database) logIsOnServer() bool {
+	return d.Schema.Adopted() != nil && d.logDatabase().Info().IsServer
+}
+
+// CountsRecords reports whether each position keeps the number of records at or below it. The first
+// release's logs do not, so one whose owner prunes it still does not make its projections stale.
+func (d *Database) CountsRecords() bool {
+	adopted := d.Schema.Adopted()
+	return adopted != nil && (d.Log != nil || d.logIsOnServer() || adopted.HasExpressions())
+}
+
+// logBeside returns the database in which a transaction needs a snapshot of its own to read history,
+// or nil. A server's write transaction sees each new commit, and would let the author's SQL write.
+func (d *Database) logBeside(mode backend.Mode) backend.DB {
+	if d.Log != nil || d.logIsOnServer() && mode != backend.Snapshot {
+		return d.logDatabase()
+	}
+	return nil
+}
+
+// settle waits for the writers of a log on a server, before the session begins.
+func (s *Session) settle() error {
+	d := s.database
+	if !d.logIsOnServer() {
+		return nil
+	}
+	log, err := d.logDatabase().Begin(s.Ctx, backend.Snapshot)
+	if err != nil {
+		return err
+	}
+	defer log.Rollback()
+	s.settled, err = s.Schema.Adopted().Settle(s.Ctx, log, d.Timeout, func(transaction string) {
+		d.Logger.WarnContext(s.Ctx, "waiting for a writer of the log", "writer", transaction)
+	})
+	return err
+}
+
+// beginLog starts the session's snapshot of the log. The store's transaction must be under way first,
+// or it could find a position that is past that snapshot's head.
+func (s *Session) beginLog(in backend.DB) (backend.Tx, error) {
+	if _, err := backend.First(s.Tx.Query("SELECT 1")); err != nil {
+		return nil, err
+	}
+	return in.Begin(s.Ctx, backend.Snapshot)
+}
+
+// limitHead keeps the head below any record that may yet commit late. A stored position was settled
+// by whoever stored it.
+func (s *Session) limitHead() {
+	settled := s.settled
+	for _, p := range s.state.projections {
+		settled = max(settled, s.positions[p.entry].Seq)
+	}
+	s.Head = min(s.Head, settled)
+	if until := s.database.Until; until != nil {
+		s.Head = min(s.Head, *until)
+	}
+}
+
+// LogLacksIndex reports whether each look for new records in an adopted log must read all of it.
+func (d *Database) LogLacksIndex(ctx context.Context) (lacks bool, err error) {
+	if d.Schema.Adopted() == nil {
+		return false, nil
+	}
+	err = d.Transact(ctx, backend.Snapshot, func(s *Session) error {
+		lacks, err = s.Schema.Adopted().LacksIndex(s.Log)
+		return err
+	})
+	return lacks, err
+}
+
+// CanCopyHistory reports whether a SQLite file could hold this history as it is declared.
+func (s *Session) CanCopyHistory() bool {
+	adopted := s.Schema.Adopted()
+	return adopted == nil || adopted.CanCopy(&s.state.stored)
+}
+
+// Tally returns how many records are after one seq and through another, if positions keep that.
+func (s *Session) Tally(after, through int64) (int64, error) {
+	if !s.database.CountsRecords() {
+		return 0, nil
+	}
+	return s.History().CountAll(after, through)
+}

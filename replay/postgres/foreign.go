@@ -1,0 +1,189 @@
+package postgres
+
+import (
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/refold/refold/internal/backend"
+	"github.com/refold/refold/internal/data"
+)
+
+// This file reads what another program keeps: its log, and the tables that an audit checks.
+
+// meanings gives the types whose values stand for more than their class shows.
+var meanings = map[string]data.Type{
+	"boolean":                     data.TypeBool,
+	"numeric":                     data.TypeDecimal,
+	"json":                        data.TypeJSON,
+	"jsonb":                       data.TypeJSON,
+	"date":                        data.TypeTimestamp,
+	"timestamp with time zone":    data.TypeTimestamp,
+	"timestamp without time zone": data.TypeTimestamp,
+}
+
+// verbatim selects as text whatever the engine has no class for. That also keeps JSON as it is.
+func verbatim(column backend.Column, expression string) string {
+	switch {
+	case column.Type == "real":
+		return expression + "::text::float8" // That gives 0.1, where a plain cast would give 0.10000000149.
+	case slices.Contains([]string{"smallint", "integer", "bigint", "double precision", "text", "bytea"}, column.Type):
+		return expression
+	case column.Means != "" && column.Means != data.TypeJSON:
+		return expression
+	}
+	return expression + "::text"
+}
+
+// fields returns the columns of a query, without running it.
+func (t *tx) fields(query string) (fields []pgconn.FieldDescription, err error) {
+	err = t.afterQueue(query, func(conn *pgx.Conn) error {
+		described, err := conn.PgConn().Prepare(t.ctx, "", query, nil)
+		if e, fromServer := errors.AsType[*pgconn.PgError](err); fromServer && strings.HasPrefix(e.Code, syntaxOrAccess) {
+			return errors.New(e.Message) // The advice that translate would add is for refold's own tables.
+		}
+		if err == nil {
+			fields = described.Fields
+		}
+		return err
+	})
+	return fields, err
+}
+
+// Describe also has the server refuse, for the rest of the transaction, a read that row security
+// would filter.
+func (t *tx) Describe(source string) (*backend.Table, error) {
+	if err := t.Exec("SET LOCAL row_security = off"); err != nil {
+		return nil, err
+	}
+	fields, err := t.fields("SELECT * FROM " + source + " h")
+	if err != nil {
+		return nil, err
+	}
+	var types []string
+	for _, f := range fields {
+		types = append(types, fmt.Sprint(f.DataTypeOID))
+	}
+	const sql = "SELECT format_type(id, NULL) FROM unnest($1::text::oid[]) WITH ORDINALITY t(id, place) ORDER BY place"
+	names, err := backend.Strings(t.Query(sql, data.Text("{"+strings.Join(types, ",")+"}")))
+	table := &backend.Table{Name: source, TypeName: typeName, Verbatim: verbatim}
+	for i, name := range names {
+		table.Columns = append(table.Columns, backend.Column{Name: fields[i].Name, Type: name, Nullable: true, Means: meanings[name]})
+	}
+	return table, err
+}
+
+func (t *tx) Sources() ([]string, error) {
+	return backend.Strings(t.Query(`SELECT c.oid::regclass::text FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+WHERE relkind IN ('r', 'p', 'v', 'm') AND NOT relispartition AND nspname !~ '^(pg_|information_schema$)'
+AND has_table_privilege(c.oid, 'SELECT') AND has_schema_privilege(n.oid, 'USAGE') ORDER BY NOT pg_table_is_visible(c.oid), 1`))
+}
+
+// NeedsSort makes sorting a last resort, for the rest of the transaction.
+func (t *tx) NeedsSort(query string) (bool, error) {
+	if err := t.script("SET LOCAL enable_sort = off"); err != nil {
+		return false, err
+	}
+	plan, err := backend.Strings(t.Query("EXPLAIN (COSTS OFF) " + query))
+	return slices.ContainsFunc(plan, func(step string) bool { return strings.TrimLeft(step, " ->") == "Sort" }), err
+}
+
+// sequenceOfColumn finds the sequence in a column's default, or behind its identity.
+const sequenceOfColumn = `SELECT s.oid::bigint FROM pg_class s WHERE relkind = 'S' AND s.oid IN (
+SELECT refobjid FROM pg_depend JOIN pg_attrdef a ON classid = 'pg_attrdef'::regclass AND objid = a.oid
+	WHERE adrelid = $1::bigint::oid AND adnum = $2::int
+UNION SELECT objid FROM pg_depend WHERE classid = 'pg_class'::regclass AND refobjid = $1::bigint::oid AND refobjsubid = $2::int)`
+
+// Sequence finds nothing to wait for on a standby, which cannot see the primary's locks.
+func (t *tx) Sequence(name, query string) (int64, error) {
+	standby, err := backend.Integer(t.Query("SELECT pg_is_in_recovery()"))
+	if standby == 1 || err != nil {
+		return 0, err
+	}
+	if name != "" {
+		return t.namedSequence(name)
+	}
+	fields, err := t.fields(query)
+	if err != nil {
+		return 0, err
+	}
+	table, column := data.Int(int64(fields[0].TableOID)), data.Int(int64(fields[0].TableAttributeNumber))
+	sequence, err := backend.Integer(t.Query(sequenceOfColumn, table, column))
+	if sequence == 0 && err == nil {
+		return 0, backend.ErrNoSequence
+	}
+	return sequence, err
+}
+
+func (t *tx) namedSequence(name string) (int64, error) {
+	const sql = "SELECT oid::bigint FROM pg_class WHERE oid = to_regclass($1::text) AND relkind = 'S'"
+	sequence, err := backend.Integer(t.Query(sql, data.Text(name)))
+	if sequence == 0 && err == nil {
+		return 0, backend.Incompatible("the log names the sequence %s, and the database has none of that name", name)
+	}
+	return sequence, err
+}
+
+// Drawers looks for the lock that nextval takes, which lasts until its transaction ends.
+func (t *tx) Drawers(sequence int64) ([]string, error) {
+	return backend.Strings(t.Query(`SELECT 'transaction ' || virtualtransaction || coalesce(' of process ' || pid, ', which is prepared')
+FROM pg_locks WHERE locktype = 'relation' AND relation = $1::bigint::oid AND mode = 'RowExclusiveLock'
+AND database = (SELECT oid FROM pg_database WHERE datname = current_database()) ORDER BY 1`, data.Int(sequence)))
+}
+
+// Literal quotes numbers too, so that the server converts each value to the type of its column.
+func (t *tx) Literal(v data.Value) string {
+	text := v.Text
+	switch v.Class {
+	case data.ClassNull:
+		return "NULL"
+	case data.ClassInt, data.ClassReal:
+		text = v.String()
+	case data.ClassBlob:
+		text = `\x` + hex.EncodeToString([]byte(v.Text))
+	}
+	text = strings.ReplaceAll(text, "'", "''")
+	if backend.IsPlainText(text) && !strings.Contains(text, `\`) {
+		return "'" + text + "'"
+	}
+	var escaped strings.Builder
+	for _, r := range strings.ReplaceAll(text, `\`, `\\`) {
+		if backend.IsPlainText(string(r)) {
+			escaped.WriteRune(r)
+		} else {
+			fmt.Fprintf(&escaped, `\U%08x`, r)
+		}
+	}
+	return "E'" + escaped.String() + "'"
+}
+
+func (t *tx) Guard(column backend.Column) (string, func(data.Value) string) {
+	name := backend.Quote(column.Name)
+	return name + "::text", func(seen data.Value) string {
+		switch {
+		case seen.Class == data.ClassNull:
+			return name + " IS NULL"
+		case column.Type == "json" || column.Type == "xml": // These have no equality.
+			return name + "::text = " + t.Literal(seen)
+		}
+		return name + " = " + t.Literal(seen)
+	}
+}
+
+// BeginScript has the script's names and values mean what they do in this transaction.
+func (t *tx) BeginScript() (string, error) {
+	script := "BEGIN;\nSET LOCAL client_encoding = 'UTF8';"
+	for _, name := range []string{"search_path", "DateStyle"} {
+		value, err := backend.First(t.Query("SELECT current_setting($1::text)", data.Text(name)))
+		if err != nil {
+			return "", err
+		}
+		script += fmt.Sprintf("\nSELECT set_config('%s', %s, true);", name, t.Literal(value[0]))
+	}
+	return script, nil
+}
