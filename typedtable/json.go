@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
-	"strings"
 	"time"
 	"unsafe"
 
@@ -66,7 +65,7 @@ func libraryAccessor(t reflect.Type, foreign bool) accessor {
 	}
 	get := func(p unsafe.Pointer) (data.Value, error) {
 		text, err := marshal(reflect.NewAt(t, p))
-		if err == nil && holdsNUL(string(text)) {
+		if err == nil && data.JSONHoldsNUL(string(text)) {
 			err = data.ErrNUL
 		}
 		return data.Text(string(text)), err
@@ -90,8 +89,4 @@ func withDirectPaths(t reflect.Type, library accessor) accessor {
 		return plainList(library, appendPlainInt, parsePlainInt)
 	}
 	return library
-}
-
-func holdsNUL(text string) bool {
-	return strings.Contains(text, `\u0000`) && strings.Contains(strings.ReplaceAll(text, `\\`, ""), `\u0000`)
 }

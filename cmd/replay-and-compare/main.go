@@ -1,10 +1,13 @@
-// Command replay-and-compare checks the projections of an agent bus against its history.
+// Command replay-and-compare checks the agent bus's projections, or those of a schema file, against their history.
 package main
 
 import (
 	"github.com/refold/refold/bus"
 	"github.com/refold/refold/replay/postgres"
 	"github.com/refold/refold/replay/replaycli"
+	"github.com/refold/refold/replay/schemafile"
 )
 
-func main() { replaycli.Compare(bus.Schema(), replaycli.Options{Backend: postgres.Backend()}) }
+func main() {
+	replaycli.Compare(bus.Schema(), replaycli.Options{Backend: postgres.Backend(), LoadSchema: schemafile.Load})
+}

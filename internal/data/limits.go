@@ -35,3 +35,8 @@ func CheckText(s string) error {
 	}
 	return nil
 }
+
+// JSONHoldsNUL reports whether a string within JSON has a NUL character.
+func JSONHoldsNUL(text string) bool {
+	return strings.Contains(text, `\u0000`) && strings.Contains(strings.ReplaceAll(text, `\\`, ""), `\u0000`)
+}

@@ -48,3 +48,17 @@ func (c *Column) JSON(v Value) json.RawMessage {
 	text, _ := json.Marshal(v.Driver()) // Nothing is left that JSON cannot hold.
 	return text
 }
+
+// NanosInUnit tells by its size whether a time since 1970 counts seconds, or thousandths, millionths
+// or billionths of them. That is right for every time from 1974 to 5000.
+func NanosInUnit(v Value) int64 {
+	size := math.Abs(float64(v.Int))
+	if v.Class == ClassReal {
+		size = math.Abs(v.Float())
+	}
+	unit := int64(1e9)
+	for ; size >= 1e11 && unit > 1; size /= 1000 {
+		unit /= 1000
+	}
+	return unit
+}

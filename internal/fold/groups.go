@@ -29,7 +29,7 @@ func (gs *groups) update(key, before, after string) {
 
 func (g *grouping) update(key, before, after string) {
 	from, to := data.Pick(before, g.columns), data.Pick(after, g.columns)
-	if from == to {
+	if from == to && (before == "") == (after == "") {
 		return
 	}
 	delete(g.keys[from], key)

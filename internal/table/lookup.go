@@ -18,7 +18,7 @@ type Lookup struct {
 
 // By plans a lookup by the columns at these places.
 func (t *Table) By(columns []int) *Lookup {
-	if n := len(columns); n <= len(t.byPrefix) && slices.Equal(t.ByPrefix(n).Columns, columns) {
+	if n := len(columns); n < len(t.byPrefix) && slices.Equal(t.ByPrefix(n).Columns, columns) {
 		return t.ByPrefix(n)
 	}
 	l := &Lookup{Table: t, Columns: columns}
@@ -27,7 +27,7 @@ func (t *Table) By(columns []int) *Lookup {
 }
 
 // ByPrefix returns the lookup by the first n columns of the key.
-func (t *Table) ByPrefix(n int) *Lookup { return t.byPrefix[n-1] }
+func (t *Table) ByPrefix(n int) *Lookup { return t.byPrefix[n] }
 
 // ByKey returns the lookup by the whole key.
 func (t *Table) ByKey() *Lookup { return t.ByPrefix(t.Shape.Keys) }

@@ -87,6 +87,7 @@ func New(shape *data.Shape, codec Codec) *Table {
 	t := &Table{Shape: shape, Codec: codec}
 	t.Declared = t
 	var places []int
+	t.byPrefix = []*Lookup{t.By(nil)}
 	for i := range shape.Keys {
 		places = append(slices.Clip(places), i)
 		t.byPrefix = append(t.byPrefix, t.By(places))

@@ -1,6 +1,7 @@
 package replaycli
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -18,9 +19,9 @@ import (
 
 type compare struct {
 	command
-	maxDiffs int
-	junit    string
-	reported bool // the JUnit file has this run's outcome
+	maxDiffs     int
+	junit, patch string
+	reported     bool // the JUnit file has this run's outcome
 }
 
 // Compare runs replay-and-compare for a schema, and exits.
@@ -36,6 +37,9 @@ func Compare(schema replay.Schema, options Options) {
 	}
 	root.Flags().IntVar(&c.maxDiffs, "max-diffs", 20, "show `N` differences for each table; all are counted")
 	root.Flags().StringVar(&c.junit, "junit", "", "also write a JUnit report to `FILE`, one case for each table")
+	if options.LoadSchema != nil {
+		root.Flags().StringVar(&c.patch, "patch", "", "write the SQL that would repair the external tables to `FILE`")
+	}
 	// A run that fails in any way must not leave an earlier run's report to be read as its own.
 	c.Failed = func(err error) {
 		if !c.reported {
@@ -50,6 +54,9 @@ func (c *compare) run(cmd *cobra.Command, args []string) error {
 		return cli.Usage("--max-diffs cannot be negative")
 	}
 	c.Database = args[0]
+	if cmd.Flags().Changed("patch") && (c.patch == "" || c.isInput(c.patch)) {
+		return cli.Usage("--patch needs the path of a file that is neither a database nor the schema")
+	}
 	// This stands if the process is killed. A device or a pipe takes only the real report.
 	if info, err := os.Stat(c.junit); err != nil || info.Mode().IsRegular() {
 		if err := c.report(replay.Comparison{}, errors.New("the comparison has not finished")); err != nil {
@@ -70,7 +77,7 @@ func (c *compare) run(cmd *cobra.Command, args []string) error {
 			Repair string `json:"repair"`
 		}{result, repair})
 	} else {
-		_, err = fmt.Fprint(cli.Stdout, describe(result, repair))
+		_, err = fmt.Fprint(cli.Stdout, describe(result, repair), c.describePatch())
 	}
 	if err := cmp.Or(err, junitErr); err != nil || result.Equal {
 		return err
@@ -79,6 +86,13 @@ func (c *compare) run(cmd *cobra.Command, args []string) error {
 		return c.inconsistentHistory(result.Strays)
 	}
 	return cli.ErrNo
+}
+
+func (c *compare) describePatch() string {
+	if c.patch == "" {
+		return ""
+	}
+	return "wrote " + cli.Line(c.patch) + "; review it, and run it on the database that holds the log\n"
 }
 
 func (c *compare) inconsistentHistory(strays []replay.Stray) error {
@@ -100,7 +114,23 @@ func (c *compare) compare(cmd *cobra.Command, target string) (replay.Comparison,
 	}
 	defer store.Close()
 	c.Database = store.Name()
-	return store.Compare(cmd.Context(), replay.CompareOptions{Only: c.only, MaxDiffs: cmp.Or(c.maxDiffs, -1)})
+	options := replay.CompareOptions{Only: c.only, MaxDiffs: cmp.Or(c.maxDiffs, -1)}
+	var patch bytes.Buffer
+	if c.patch != "" {
+		options.Patch = &patch
+	}
+	result, err := store.Compare(cmd.Context(), options)
+	if err != nil || c.patch == "" {
+		return result, err
+	}
+	return result, os.WriteFile(c.patch, patch.Bytes(), 0o666)
+}
+
+// isInput reports whether writing a path would destroy a database or the schema file.
+func (c *compare) isInput(path string) bool {
+	output, _ := os.Stat(path)
+	schema, _ := os.Stat(c.schemaFile)
+	return isDatabase(path, c.Database) || os.SameFile(output, schema)
 }
 
 // report writes the JUnit file, if one was asked for.
@@ -108,8 +138,8 @@ func (c *compare) report(result replay.Comparison, failure error) error {
 	if c.junit == "" {
 		return nil
 	}
-	if isDatabase(c.junit, c.Database) {
-		return cli.Usage("--junit would overwrite a database; give a new path")
+	if c.isInput(c.junit) {
+		return cli.Usage("--junit would overwrite a database or the schema; give a new path")
 	}
 	return writeJUnit(c.junit, c.schema.Name, result, failure)
 }
@@ -153,7 +183,7 @@ func (c *compare) repair(result replay.Comparison) string {
 			return command + " --into " + cli.ShellPath(cli.RescuePath(c.Database))
 		}
 		superseded := func(p replay.ProjectionStatus) bool { return p.Name == t.Projection && p.State == replay.Superseded }
-		if !t.Equal() && !slices.ContainsFunc(result.Projections, superseded) {
+		if !t.Equal() && !isExternal(t, result) && !slices.ContainsFunc(result.Projections, superseded) {
 			projections = append(projections, t.Projection)
 		}
 	}
@@ -166,5 +196,13 @@ func (c *compare) repair(result replay.Comparison) string {
 	if len(result.Problems) > 0 {
 		return command + " --if-stale"
 	}
+	if c.patch == "" && slices.ContainsFunc(result.Tables, func(t replay.TableComparison) bool { return !t.Equal() && isExternal(t, result) }) {
+		return filepath.Base(os.Args[0]) + c.schemaFlags() + " " + cli.ShellPath(c.Database) + " --patch repair.sql"
+	}
 	return ""
+}
+
+// isExternal reports whether another program maintains a table, which no projection then stores.
+func isExternal(t replay.TableComparison, result replay.Comparison) bool {
+	return !slices.ContainsFunc(result.Projections, func(p replay.ProjectionStatus) bool { return slices.Contains(p.Tables, t.Name) })
 }

@@ -21,12 +21,12 @@ import (
 
 type rebuild struct {
 	command
-	request         replay.RebuildOptions
-	status, follow  bool
-	drop            []string
-	into, untilTime string
-	until           int64
-	copyOptions     replay.CopyOptions
+	request              replay.RebuildOptions
+	status, follow, init bool
+	drop                 []string
+	into, untilTime      string
+	until                int64
+	copyOptions          replay.CopyOptions
 }
 
 // Rebuild runs rebuild-projections for a schema, and exits.
@@ -55,6 +55,9 @@ func Rebuild(schema replay.Schema, options Options) {
 	flags.StringVar(&r.untilTime, "until-time", "", "with --into: stop before the first record later than `TIME`")
 	flags.BoolVar(&r.follow, "follow", false, "fold deferred projections and another program's appends, until interrupted")
 	flags.BoolVar(&r.options.SideBySide, "side-by-side", options.SideBySide, "keep a copy of superseded tables, in which their build goes on")
+	if options.InitSchema != nil {
+		flags.BoolVar(&r.init, "init", false, "write nothing; print a schema file for the event log in DB")
+	}
 	r.main(root)
 }
 
@@ -69,20 +72,22 @@ type mode struct {
 // chooseMode returns the mode that the flags ask for, and refuses one that does not go with it.
 func (r *rebuild) chooseMode(flags *pflag.FlagSet) (mode, error) {
 	modes := []mode{
+		{flag: "init"},
 		{flag: "status", with: []string{"only"}, readOnly: true, run: r.showStatus},
 		{flag: "into", with: []string{"until", "until-time"}, readOnly: true, run: r.copy},
 		{flag: "drop", run: r.dropRetired},
 		{flag: "follow", with: []string{"online", "if-stale"}, run: r.keepUp},
 		{with: []string{"only", "if-stale", "dry-run", "online", "skip", "unskip"}, run: r.rebuild},
 	}
-	given := func(f *pflag.Flag) bool { return f.Changed && f.Value.String() != "false" }
+	given := func(f *pflag.Flag) bool { return f != nil && f.Changed && f.Value.String() != "false" }
 	m := modes[slices.IndexFunc(modes, func(m mode) bool { return m.flag == "" || given(flags.Lookup(m.flag)) })]
 	var err error
 	flags.Visit(func(f *pflag.Flag) {
 		switch {
 		case f.Value.String() == "" || f.Value.String() == "[]":
 			err = cli.Usage("--%s needs a value", f.Name)
-		case !given(f) || slices.Contains(append(m.with, m.flag, "json", "timeout", "side-by-side"), f.Name):
+		case m.flag != "init" && slices.Contains([]string{"schema", "side-by-side"}, f.Name):
+		case !given(f) || slices.Contains(append(m.with, m.flag, "json", "timeout", "log"), f.Name):
 		case m.flag == "":
 			err = cli.Usage("--%s needs --into FILE, since a database's own history is never cut", f.Name)
 		default:
@@ -111,6 +116,9 @@ func (r *rebuild) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
+	if r.init {
+		return r.printSchemaFile(cmd.Context(), cmp.Or(r.log, args[0]))
+	}
 	if err := r.readCopyOptions(cmd.Flags()); err != nil {
 		return err
 	}
@@ -120,6 +128,18 @@ func (r *rebuild) run(cmd *cobra.Command, args []string) error {
 	}
 	defer store.Close()
 	return m.run(cmd.Context(), store)
+}
+
+func (r *rebuild) printSchemaFile(ctx context.Context, target string) error {
+	text, err := r.options.InitSchema(ctx, target, replay.Options{Backend: r.options.Backend, Timeout: r.Timeout()})
+	if err != nil {
+		return err
+	}
+	if r.JSON {
+		return cli.WriteJSON(cli.Stdout, map[string]string{"schema": text})
+	}
+	_, err = fmt.Fprint(cli.Stdout, text)
+	return err
 }
 
 // shortDate matches 2026, 202603 and 260301, which no one means as seconds since 1970.

@@ -3,17 +3,21 @@
 // calls [Compare] is its replay-and-compare.
 //
 // Both read the process's arguments, handle its signals, and end it with the
-// documented exit code, so they never return. Neither creates a database, and
-// neither changes anything that it was not asked to. docs/commands.md is their manual.
+// documented exit code, so they never return. Neither creates a database, but for
+// the projections of a log that is elsewhere, and neither changes anything that it was not asked to. docs/commands.md is their manual.
 package replaycli
 
 import (
+	"context"
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/refold/refold/capability"
 	"github.com/refold/refold/internal/cli"
 	"github.com/refold/refold/replay"
 )
@@ -31,14 +35,19 @@ type Options struct {
 	// SideBySide is the default of --side-by-side. Set it if your program sets the option
 	// of that name.
 	SideBySide bool
+	// LoadSchema, if set, gives the commands --schema. Pass schemafile.Load.
+	LoadSchema func(path string) (replay.Schema, error)
+	// InitSchema, if set, gives the rebuild command --init. Pass schemafile.Init.
+	InitSchema func(ctx context.Context, target string, options replay.Options) (string, error)
 }
 
 // command is what the two have in common.
 type command struct {
 	cli.App
-	options Options
-	schema  replay.Schema
-	only    []string
+	options         Options
+	schema          replay.Schema
+	only            []string
+	schemaFile, log string
 }
 
 func newCommand(schema replay.Schema, options Options) command {
@@ -54,6 +63,12 @@ func (c *command) main(root *cobra.Command) {
 	root.CompletionOptions.DisableDefaultCmd = true
 	root.Flags().SortFlags = false
 	root.Flags().StringSliceVar(&c.only, "only", nil, "only these projections, as `NAME,...`")
+	if c.options.LoadSchema != nil {
+		root.Flags().StringVar(&c.schemaFile, "schema", "", "use the log and the projections that a schema `FILE` declares")
+	}
+	if c.options.LoadSchema != nil || c.schema.Log != (capability.Log{}) {
+		root.Flags().StringVar(&c.log, "log", "", "read the log from this other `DB`, and never write there")
+	}
 	if c.options.Backend == nil {
 		root.Long = strings.ReplaceAll(root.Long, " or a postgres:// URL", "")
 	}
@@ -65,6 +80,9 @@ func (c *command) open(cmd *cobra.Command, target string, readOnly bool) (*repla
 		return nil, cli.Usage("--only needs the name of a projection")
 	}
 	c.Database = target
+	if err := c.loadSchema(cmd); err != nil {
+		return nil, err
+	}
 	options := replay.Options{
 		Backend:  c.options.Backend,
 		ReadOnly: readOnly,
@@ -74,10 +92,41 @@ func (c *command) open(cmd *cobra.Command, target string, readOnly bool) (*repla
 		// A report is about this build's own rows, wherever they are.
 		SideBySide: c.options.SideBySide || readOnly,
 	}
+	if c.log != "" {
+		options.LogTarget = c.log
+		options.Create = replay.CreateAnywhere
+	}
 	if !cmd.Flags().Changed("follow") {
 		options.Progress = c.Progress("replaying", "records")
 	} else {
 		options.Logger = c.WarningLogger()
 	}
 	return replay.Open(cmd.Context(), target, c.schema, options)
+}
+
+// loadSchema applies --schema and --log, also to the command lines that reports and errors advise.
+func (c *command) loadSchema(cmd *cobra.Command) (err error) {
+	for _, name := range []string{"schema", "log"} {
+		if flag := cmd.Flags().Lookup(name); flag != nil && flag.Changed && flag.Value.String() == "" {
+			return cli.Usage("--%s needs a value", name)
+		}
+	}
+	c.RebuildCommand += c.schemaFlags()
+	if c.schemaFile != "" {
+		c.schema, err = c.options.LoadSchema(c.schemaFile)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return &cli.Failure{Exit: cli.ExitFailed, Code: "bad_schema", Message: err.Error()}
+	}
+	return err
+}
+
+func (c *command) schemaFlags() (flags string) {
+	if c.schemaFile != "" {
+		flags += " --schema " + cli.ShellPath(c.schemaFile)
+	}
+	if c.log != "" {
+		flags += " --log " + cli.ShellPath(cli.HidePasswords(c.log))
+	}
+	return flags
 }

@@ -21,7 +21,7 @@ const root, module = "../../..", "github.com/refold/refold/"
 // public is in the order of importing: each may import only those before it.
 var public = []string{
 	"typedtable", "capability", "projection", "replay",
-	"replay/replaycli", "replay/replaytest", "replay/replayotel", "replay/postgres", "bus",
+	"replay/replaycli", "replay/replaytest", "replay/replayotel", "replay/postgres", "replay/schemafile", "bus",
 }
 
 var update = flag.Bool("update", false, "rewrite testdata/api.txt")

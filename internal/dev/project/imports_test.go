@@ -25,6 +25,7 @@ var mayImport = map[string]string{
 	"internal/pipeline": "data",
 	"internal/backend":  "data",
 	"internal/sqlite":   "data backend",
+	"internal/target":   "backend sqlite link",
 	"internal/table":    "data backend",
 	"internal/history":  "data timetext backend pipeline table",
 	"internal/fold":     "data table history",
@@ -35,9 +36,11 @@ var mayImport = map[string]string{
 	"projection": "data table history fold link typedtable capability",
 
 	"replay/internal/catalog": "data advice backend wake table history fold",
+	"replay/internal/audit":   "data timetext backend table history diff",
+	"replay/schemafile":       "data timetext backend table history fold link target capability projection replay",
 	"replay/internal/diff":    "data backend spill pipeline",
 	"replay/internal/rebuild": "data backend spill pipeline table history fold catalog diff",
-	"replay":                  "data advice backend observe wake pipeline sqlite table history fold link capability projection catalog diff rebuild",
+	"replay":                  "data advice backend observe wake pipeline sqlite table history fold link target capability projection catalog diff audit rebuild",
 	"replay/postgres":         "data advice backend spill link replay",
 	"replay/replaytest":       "backend link typedtable capability replay",
 	"replay/replayotel":       "observe link capability replay",
@@ -53,8 +56,8 @@ var mayImport = map[string]string{
 	"replay/examples/ledger/cmd/ledger-rebuild": "ledger replaycli",
 
 	"cmd/agent-bus":           "cli capability replay postgres bus",
-	"cmd/rebuild-projections": "postgres replaycli bus",
-	"cmd/replay-and-compare":  "postgres replaycli bus",
+	"cmd/rebuild-projections": "postgres replaycli schemafile bus",
+	"cmd/replay-and-compare":  "postgres replaycli schemafile bus",
 }
 
 // listPackages returns a field of go list for each package of the product.
@@ -87,10 +90,11 @@ func TestImportsGoOneWay(t *testing.T) {
 
 func TestHeavyDependenciesAreOptIn(t *testing.T) {
 	onlyIn := map[string]string{
-		"rapid": "", "go-cmp": "", "go-internal": "", "shopspring": "", "cockroachdb": "",
+		"rapid": "", "go-cmp": "", "go-internal": "", "cockroachdb": "",
 		"opentelemetry": "replay/replayotel",
-		"jackc":         "replay/postgres",
-		"spf13":         "replay/replaycli", "progressbar": "replay/replaycli", "x/term": "replay/replaycli",
+		"starlark":      "replay/schemafile", "shopspring": "replay/schemafile",
+		"jackc": "replay/postgres",
+		"spf13": "replay/replaycli", "progressbar": "replay/replaycli", "x/term": "replay/replaycli",
 		"testing": "replay/replaytest",
 	}
 	packages := listPackages("Deps")
@@ -111,7 +115,8 @@ func TestSQLStaysWhereItBelongs(t *testing.T) {
 	ownTables := regexp.MustCompile(`refold_(format|catalog|positions)`)
 	for pkg := range mayImport {
 		isBackend := pkg == "internal/sqlite" || pkg == "replay/postgres"
-		holdsSQL := isBackend || slices.Contains([]string{"internal/backend", "internal/table", "internal/history", "replay/internal/catalog"}, pkg)
+		const others = "internal/backend internal/table internal/history replay/internal/catalog replay/internal/audit replay/schemafile"
+		holdsSQL := isBackend || slices.Contains(strings.Fields(others), pkg)
 		for _, text := range stringLiterals(pkg) {
 			switch {
 			case anySQL.MatchString(text) && !holdsSQL && !strings.Contains(text, "one SELECT"):

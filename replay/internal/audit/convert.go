@@ -100,27 +100,13 @@ func toTime(v data.Value, means data.Type) (data.Value, bool) {
 	switch {
 	case means == data.TypeTimestamp:
 		return v, true
-	case v.Class == data.ClassInt && nanosInUnit(v) == 1:
+	case v.Class == data.ClassInt && data.NanosInUnit(v) == 1:
 		return data.Int(v.Int / 1000), true
 	case v.Class == data.ClassInt:
-		return data.Int(v.Int * (nanosInUnit(v) / 1000)), true
+		return data.Int(v.Int * (data.NanosInUnit(v) / 1000)), true
 	case v.Class == data.ClassReal:
-		return data.Int(int64(math.Round(v.Float() * float64(nanosInUnit(v)) / 1000))), true
+		return data.Int(int64(math.Round(v.Float() * float64(data.NanosInUnit(v)) / 1000))), true
 	}
 	t, ok := timetext.Stored(v.Text)
 	return data.Int(t.UnixMicro()), ok
-}
-
-// nanosInUnit tells by its size whether a time since 1970 counts seconds, or thousandths, millionths
-// or billionths of them. That is right for every time from 1974 to 5000.
-func nanosInUnit(v data.Value) int64 {
-	size := math.Abs(float64(v.Int))
-	if v.Class == data.ClassReal {
-		size = math.Abs(v.Float())
-	}
-	unit := int64(1e9)
-	for ; size >= 1e11 && unit > 1; size /= 1000 {
-		unit /= 1000
-	}
-	return unit
 }

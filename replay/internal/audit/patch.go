@@ -154,12 +154,12 @@ func (p *Patch) toStore(column int, v data.Value) data.Value {
 		sample = convert(sample, data.TypeInt, "")
 	}
 	switch {
-	case sample.Class == data.ClassInt && nanosInUnit(sample) == 1:
+	case sample.Class == data.ClassInt && data.NanosInUnit(sample) == 1:
 		return data.Int(v.Int * 1000)
 	case sample.Class == data.ClassInt:
-		return data.Int(v.Int / (nanosInUnit(sample) / 1000))
+		return data.Int(v.Int / (data.NanosInUnit(sample) / 1000))
 	case sample.Class == data.ClassReal:
-		return data.Real(float64(v.Int) * 1000 / float64(nanosInUnit(sample)))
+		return data.Real(float64(v.Int) * 1000 / float64(data.NanosInUnit(sample)))
 	}
 	return data.Text(t.Format(time.RFC3339Nano))
 }
