@@ -36,6 +36,10 @@ func (s *Store) startNewDeferred(ctx context.Context) error {
 		if err := session.Evolve(); err != nil {
 			return err
 		}
+		// An empty projection's position is 0, which would pass for having read a record 0.
+		if found, err := session.History().HasAnyRow(0); found || err != nil {
+			return err
+		}
 		job := rebuild.Job{Projections: newDeferred(session), Empty: true, BufferRows: s.options.BufferRows}
 		_, err := rebuild.Plain(session, job)
 		return err
@@ -56,7 +60,7 @@ func (c *catcher) stepGroup(ctx context.Context, group []*catalog.Projection, st
 	behind := false
 	for _, p := range going {
 		status := statuses[p.Index]
-		if status.State == catalog.Stale || status.State == catalog.Superseded {
+		if status.NeedsRebuild() {
 			return true, c.rebuildDeferred(ctx, p, status)
 		}
 		behind = behind || status.State == catalog.Behind
@@ -70,16 +74,15 @@ func (c *catcher) stepGroup(ctx context.Context, group []*catalog.Projection, st
 // rebuildDeferred leaves the old rows if a record is bad.
 func (c *catcher) rebuildDeferred(ctx context.Context, p *catalog.Projection, status catalog.Status) error {
 	s := c.store
-	if !s.mayRebuild(State(status.State), c.policy) {
+	if status.State != catalog.Behind && !s.mayRebuild(State(status.State), c.policy) {
 		return staleError(status)
 	}
-	if !status.Built {
-		if err := s.startNewDeferred(ctx); err != nil {
-			return err
-		}
+	if !status.Built && !c.started {
+		c.started = true
+		return s.startNewDeferred(ctx)
 	}
 	options := RebuildOptions{Only: []string{p.Name}, IfStale: true, Online: true}
-	_, err := s.rebuild(ctx, []*catalog.Projection{p}, options, catalog.Stale)
+	_, err := s.rebuild(ctx, []*catalog.Projection{p}, options, catalog.Stale, catalog.Behind)
 	bad, isBad := errors.AsType[*capability.RecordError](err)
 	if !isBad {
 		return err

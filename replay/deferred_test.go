@@ -121,7 +121,9 @@ func TestADeferredProjectionStopsAloneAtABadRecord(t *testing.T) {
 		Equal(t, db.Rows("SELECT seq, count FROM picky ORDER BY 1"), []string{"2|1", "3|2", "4|2"})
 		Equal(t, db.Rows("SELECT count FROM easy WHERE seq > 5 ORDER BY seq"), []string{"3", "4"})
 		status := Must(store.Status(ctx)).Projections[3]
-		Equal(t, []any{status.Name, status.Position, strings.Contains(status.Reason, "we do not stock that")}, []any{"picky", int64(4), true})
+		Equal(t, []any{status.Name, status.State, status.Position}, []any{"picky", replay.Stopped, int64(4)})
+		Check(t, store.WaitFor(ctx, "picky", 4))
+		Refused(t, db.Open(deferring(shop, picky, easy), replay.Options{OnStale: replay.RefuseStale}).CatchUp(ctx), "we do not stock that")
 		Clean(t, store)
 
 		Must(store.Rebuild(ctx, replay.RebuildOptions{Skip: []int64{5}}))

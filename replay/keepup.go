@@ -122,6 +122,7 @@ type catcher struct {
 	failed       map[string]bool
 	firstFailure error
 	recounted    time.Time
+	started      bool // it has given the new deferred projections their tables
 }
 
 func newCatcher(s *Store, policy StalePolicy) *catcher {

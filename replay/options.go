@@ -36,7 +36,7 @@ type Options struct {
 	// has a record of a kind that this build does not declare. Otherwise they pass over it.
 	RefuseUnknownKinds bool
 	// RetiredKinds names kinds that were taken out of the schema on purpose, and are passed
-	// over all the same.
+	// over all the same. A subscription passes over only these.
 	RetiredKinds []string
 	// Timeout is how long to wait for a lock. Zero is 30 seconds, and a negative
 	// value does not wait.
@@ -121,6 +121,7 @@ func (o Options) backendConfig(target string, schema *catalog.Schema) backend.Co
 	}
 }
 
-func (o Options) refusesKind(kind string) bool {
-	return o.RefuseUnknownKinds && !slices.Contains(o.RetiredKinds, kind)
-}
+func (o Options) refusesKind(kind string) bool { return o.RefuseUnknownKinds && o.mayMatter(kind) }
+
+// mayMatter reports whether a kind that this build lacks could be one that a later build would want.
+func (o Options) mayMatter(kind string) bool { return !slices.Contains(o.RetiredKinds, kind) }

@@ -139,3 +139,18 @@ func TestASubscriberResumesAfterLosingItsConnections(t *testing.T) {
 	stop()
 	Equal(t, m.seqs, []int64{1, 1, 2, 2})
 }
+
+func TestASubscriberLeavesAnUnknownKindToALaterBuild(t *testing.T) {
+	Each(t, func(t *testing.T, db DB) {
+		older := db.Open(replay.Schema{Name: "shop", Kinds: []*capability.Kind{opened}})
+		later := db.Open(shopWith())
+		appendAll(t, later, open("a"), add("a", "pen", 1), open("b"))
+		var m mailer
+		stop := m.start(t, older, "mail")
+		const lacks = "record 2 (added): the build that runs the subscription lacks this kind; run one that has it, or list it in RetiredKinds"
+		awaitSubscription(t, later, replay.SubscriptionStatus{"mail", 1, lacks})
+		Check(t, later.Subscribe(ctx, m.subscription("mail", 3)))
+		stop()
+		Equal(t, m.seqs, []int64{1, 3})
+	})
+}

@@ -206,3 +206,30 @@ func TestAdoptedColumnsTakeTextAndDecimals(t *testing.T) {
 	Equal(t, where(typedtable.Gt("amount", decimal.New(2, 0))), []int64{2, 3})
 	Equal(t, where(typedtable.Eq("payer", payer)), []int64{1, 2, 3})
 }
+
+func TestTypesThatWouldBeStoredWronglyAreRefused(t *testing.T) {
+	refused := func(says string, declare func()) {
+		t.Helper()
+		defer func() { Refused(t, fmt.Errorf("%v", recover()), says) }()
+		declare()
+	}
+	refused("tag it text or decimal", func() {
+		capability.New[struct {
+			Amount decimal.Decimal `db:"amount,native"`
+		}]("c")
+	})
+	refused("a pointer to the plain type", func() {
+		capability.New[struct {
+			ID uuid.NullUUID `db:"id,text"`
+		}]("c")
+	})
+
+	type rounded struct {
+		Amount *big.Float `db:"amount,decimal"`
+	}
+	amountOf := capability.New[rounded]("amount")
+	paid := capability.NewKind("paid", amountOf)
+	amount, _ := new(big.Float).SetPrec(200).SetString("1234567890123456789012345.67")
+	store := SQLite(t).Open(replay.Schema{Name: "p", Kinds: []*capability.Kind{paid}})
+	Refused(t, Err(store.Append(ctx, paid.New(amountOf.With(rounded{amount})))), "would read back as")
+}

@@ -1,6 +1,7 @@
 package typedtable
 
 import (
+	"bytes"
 	"encoding"
 	"errors"
 	"fmt"
@@ -31,6 +32,9 @@ func planText(t reflect.Type) (data.Column, accessor, error) {
 	if !hasTextForm(t) {
 		return data.Column{}, accessor{}, fmt.Errorf("%s needs the methods MarshalText and UnmarshalText", t)
 	}
+	if hasValidField(t) {
+		return data.Column{}, accessor{}, fmt.Errorf("%s has no text for NULL; make the field a pointer to the plain type", t)
+	}
 	at := func(p unsafe.Pointer) textForm {
 		return reflect.NewAt(t, p).Interface().(textForm) //nolint:forcetypeassert // That was checked above.
 	}
@@ -50,10 +54,19 @@ func planText(t reflect.Type) (data.Column, accessor, error) {
 		if err := back.UnmarshalText(text); err != nil {
 			return data.Value{}, fmt.Errorf("its text, %s, would not read back: %w", data.Text(string(text)), err)
 		}
+		if again, err := back.MarshalText(); err != nil || !bytes.Equal(again, text) {
+			return data.Value{}, fmt.Errorf("its text, %s, would read back as %s", data.Text(string(text)), data.Text(string(again)))
+		}
 		return data.Text(string(text)), data.CheckText(string(text))
 	}
 	column := data.Column{Type: data.TypeText, Marshalled: true, Traits: []data.Trait{{Path: "$", Range: t.String()}}}
+	column.Unordered = isTime(t) // Its text has a zone, and as many digits as it needs.
 	return column, accessor{get: get, set: set, detach: set}, nil
+}
+
+// hasValidField recognises a type such as uuid.NullUUID.
+func hasValidField(t reflect.Type) bool {
+	return t.Kind() == reflect.Struct && t.NumField() == 2 && t.Field(1).Name == "Valid"
 }
 
 // planDecimal plans a column of exact numbers, for a type whose text is one.
@@ -101,6 +114,8 @@ func planNative(t reflect.Type, how storage) (data.Column, accessor, error) {
 	case column.Type == data.TypeTime:
 		column.Type = data.TypeTimestamp
 		return column, accessor{get: getTime, set: setTimestamp}, nil
+	case column.Type == data.TypeJSON && !how.asJSON && (hasTextForm(t) || t.Kind() == reflect.Array):
+		return column, plain, fmt.Errorf("native would store %s as jsonb; tag it text or decimal instead, or json as well if that is meant", t)
 	case column.Type == data.TypeJSON:
 		column.Type = data.TypeJSONB
 		column.Unordered = true

@@ -30,7 +30,7 @@ func isBytes(t reflect.Type) bool {
 }
 
 func isSQLNull(t reflect.Type) bool {
-	return t.PkgPath() == "database/sql" && t.Kind() == reflect.Struct && t.NumField() == 2 && t.Field(1).Name == "Valid"
+	return t.PkgPath() == "database/sql" && hasValidField(t)
 }
 
 var scalars = map[reflect.Kind]struct {

@@ -215,9 +215,9 @@ func (r Reader) copyRows(to backend.Tx, from *backend.Table, shape *data.Shape, 
 	return to.Write(data.Change{Table: shape, Rows: &rows})
 }
 
-// HasUnskipped reports whether a record of an own history has a kind, and is not skipped.
-func (r Reader) HasUnskipped(kind string) (bool, error) {
-	sql := "SELECT seq FROM " + backend.Quote(r.History.Layout().Header.Name) + " WHERE kind = $1 LIMIT " + strconv.Itoa(len(r.Stored.Skipped)+1)
-	first, err := backend.First(r.withoutSkipped(r.DB.Query(sql, data.Text(kind))))
-	return first != nil, err
+// NextOfKind returns the seq of an own history's first record of a kind after a seq, or 0 if there
+// is none. It passes over skipped ones.
+func (r Reader) NextOfKind(kind string, after int64) (int64, error) {
+	sql := "SELECT seq FROM " + backend.Quote(r.History.Layout().Header.Name) + " WHERE kind = $1 AND seq > $2 ORDER BY seq"
+	return backend.Integer(r.withoutSkipped(backend.Limited(r.DB, sql, backend.Args{data.Text(kind), data.Int(after)}, len(r.Stored.Skipped)+1)))
 }

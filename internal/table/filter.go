@@ -81,7 +81,7 @@ var alsoTakes = map[data.Type][]data.Type{
 }
 
 // ErrUnordered refuses a range or an order that would give a wrong answer.
-var ErrUnordered = errors.New("it is stored as JSON, in which numbers and times do not sort by value; " +
+var ErrUnordered = errors.New("it is stored as JSON or as text, in which numbers and times do not sort by value; " +
 	"keep an integer, a float, a decimal or a time in a column of its own for that")
 
 // comparison renders conditions on one column.

@@ -58,20 +58,31 @@ func (s *Session) UnknownKinds() ([]KindCount, error) {
 
 // CheckKindsKnown fails if history holds a record whose kind this build must not pass over.
 func (s *Session) CheckKindsKnown() error {
+	first, err := s.FirstUnknown(history.Start, s.database.RefusedKind)
+	if first.Kind != "" {
+		const format = "history has records of the kind %q, which this build does not know; run a build that does, or list it in RetiredKinds"
+		return backend.Incompatible(format, first.Kind)
+	}
+	return err
+}
+
+// FirstUnknown returns the first record after a seq whose kind matters, and is not declared here. With
+// none, it returns the zero Header.
+func (s *Session) FirstUnknown(after int64, matters func(kind string) bool) (history.Header, error) {
+	var first history.Header
 	for _, kind := range s.state.stored.OtherKinds {
-		if !s.database.RefusedKind(kind) {
+		if !matters(kind) {
 			continue
 		}
-		found, err := s.History().HasUnskipped(kind)
+		seq, err := s.History().NextOfKind(kind, after)
 		if err != nil {
-			return err
+			return history.Header{}, err
 		}
-		if found {
-			const format = "history has records of the kind %q, which this build does not know; run a build that does, or list it in RetiredKinds"
-			return backend.Incompatible(format, kind)
+		if seq != 0 && (first.Seq == 0 || seq < first.Seq) {
+			first = history.Header{Seq: seq, Kind: kind}
 		}
 	}
-	return nil
+	return first, nil
 }
 
 // Warnings says what some projections expect of history, and it never has.

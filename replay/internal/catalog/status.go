@@ -35,6 +35,9 @@ type Status struct {
 	Built    bool // by some build
 	// Failure is what stopped a deferred projection, or one that it consults. It is otherwise nil.
 	Failure *Failure
+	// Overtaken says that it has stopped, and what it consults has gone on. Its rows are sound at
+	// its position, but only a rebuild can move them on.
+	Overtaken bool
 }
 
 // Statuses has the Status of each of a schema's projections, in order.
@@ -57,6 +60,9 @@ func (all Statuses) Inline() Statuses {
 	}
 	return slices.DeleteFunc(slices.Clone(all), Status.isDeferred)
 }
+
+// NeedsRebuild reports whether the projection cannot simply be caught up.
+func (s Status) NeedsRebuild() bool { return s.State == Stale || s.State == Superseded || s.Overtaken }
 
 func (s Status) isDeferred() bool { return s.Deferred }
 
@@ -212,10 +218,13 @@ func (s *Session) Statuses() (Statuses, error) {
 // while that one's tables are sound, and have not passed its own position.
 func (s *Status) dependOn(upstream Status) {
 	s.Failure = cmp.Or(s.Failure, upstream.Failure)
+	s.Overtaken = s.Overtaken || upstream.Overtaken
 	switch {
 	case upstream.State == Stale || upstream.State == Superseded:
 		s.State = Stale
 		s.Reason = fmt.Sprintf("it consults %s, which is %s", upstream.Name, upstream.State)
+	case upstream.Position > s.Position && s.Failure != nil:
+		s.Overtaken = true
 	case upstream.Position > s.Position && s.State != Stale:
 		s.State = Stale
 		s.Reason = fmt.Sprintf("it consults %s, which has gone on without it", upstream.Name)
