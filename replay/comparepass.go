@@ -145,6 +145,9 @@ func (c *comparer) compareTable(session *catalog.Session, t *comparedTable) (_ T
 		if patch != nil {
 			patch.Add(d)
 		}
+		if t.external != nil {
+			return t.external.CheckSpelling(d.Expected)
+		}
 		return nil
 	})
 	if damage := t.diff.Damage(); damage != nil {

@@ -10,6 +10,8 @@ import (
 
 // Table is what the database holds under a name.
 type Table struct {
+	// Override is the clause, if it needs one, that lets an INSERT give a value to an identity column.
+	Override   string
 	Name       string
 	IsTable    bool // not a view, an index or anything else
 	Columns    []Column
@@ -17,7 +19,6 @@ type Table struct {
 	Indexes    []Index // the complete secondary ones
 	Definition string  // the statement that would create it, where the database keeps one
 	HasRowID   bool
-	IsView     bool
 	// Sealed says that it refuses updates and deletes, as history's tables should.
 	Sealed bool
 	// Filtered says that row security hides some of its rows from this user.

@@ -79,4 +79,6 @@ func (t *tx) Guard(column backend.Column) (string, func(data.Value) string) {
 	return verbatim(column, name), func(seen data.Value) string { return name + " IS " + t.Literal(seen) }
 }
 
-func (t *tx) BeginScript() (string, error) { return "BEGIN IMMEDIATE;", nil }
+func (t *tx) BeginScript() (string, error) {
+	return "-- Run this with sqlite3 -bail. Without that, the shell goes on after an error and commits the rest.\nBEGIN IMMEDIATE;", nil
+}

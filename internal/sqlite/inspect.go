@@ -92,7 +92,6 @@ func describeObject(name, kind, definition string) *backend.Table {
 	return &backend.Table{
 		Name:       name,
 		IsTable:    kind == "table",
-		IsView:     kind == "view",
 		Definition: definition,
 		HasRowID:   !strings.Contains(strings.ToUpper(definition), "WITHOUT ROWID"),
 		TypeName:   typeName,

@@ -71,7 +71,7 @@ func (t *tx) Describe(source string) (*backend.Table, error) {
 	}
 	const sql = "SELECT format_type(id, NULL) FROM unnest($1::text::oid[]) WITH ORDINALITY t(id, place) ORDER BY place"
 	names, err := backend.Strings(t.Query(sql, data.Text("{"+strings.Join(types, ",")+"}")))
-	table := &backend.Table{Name: source, TypeName: typeName, Verbatim: verbatim}
+	table := &backend.Table{Name: source, TypeName: typeName, Verbatim: verbatim, Override: "OVERRIDING SYSTEM VALUE "}
 	for i, name := range names {
 		table.Columns = append(table.Columns, backend.Column{Name: fields[i].Name, Type: name, Nullable: true, Means: meanings[name]})
 	}

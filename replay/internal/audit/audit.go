@@ -5,6 +5,7 @@ package audit
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -36,6 +37,12 @@ func Open(db backend.Tx, declared *table.Table, head int64) (*Table, error) {
 		if !t.Actual.Has([]string{name}) {
 			const format = "the external table %s has no column %s (it has %s); correct the declaration"
 			return nil, backend.Incompatible(format, t.shape.Name, name, strings.Join(t.Actual.Names(), ", "))
+		}
+	}
+	for i, column := range t.columns() {
+		if (column.Type == "money" || strings.HasSuffix(column.Type, "[]")) && t.shape.Columns[i].Type != data.TypeText {
+			const format = "column %s of the external table %s is %s, which is compared only as text; declare it so, or leave it out"
+			return nil, backend.Incompatible(format, column.Name, t.shape.Name, column.Type)
 		}
 	}
 	t.Through = head
@@ -107,3 +114,18 @@ func (t *Table) columns() []backend.Column {
 	}
 	return columns
 }
+
+// CheckSpelling refuses an expected row with a UUID that its column would spell otherwise. That would
+// count as a difference for ever, and its patch would delete a row that is right.
+func (t *Table) CheckSpelling(expected []data.Value) error {
+	columns := t.columns()
+	for i, v := range expected {
+		if columns[i].Type == "uuid" && v.Class == data.ClassText && !storedUUID.MatchString(v.Text) {
+			const format = "column %s of the external table %s is a uuid, and a handler gave it %s; put it in lower case, with hyphens"
+			return backend.Incompatible(format, columns[i].Name, t.shape.Name, v.Describe())
+		}
+	}
+	return nil
+}
+
+var storedUUID = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)

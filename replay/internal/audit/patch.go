@@ -2,6 +2,7 @@ package audit
 
 import (
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -66,19 +67,34 @@ func (p *Patch) Statements() ([]string, error) {
 	var deletes, updates, inserts []string
 	for _, key := range slices.Sorted(maps.Keys(p.keys)) {
 		k := p.keys[key]
-		if len(k.guards) == 1 && k.expected != nil {
-			updates = append(updates, p.update(k))
-			continue
+		kept := p.rowToKeep(k)
+		for i, guard := range k.guards {
+			if kept < 0 || !slices.Equal(k.stored[i], k.stored[kept]) {
+				deletes = append(deletes, "DELETE FROM "+p.table.Actual.Name+" WHERE "+guard+";")
+			} else if i != kept {
+				deletes = append(deletes, "-- Choose by hand which of the equal rows to delete, where "+guard)
+			}
 		}
-		// Equal rows cannot be told apart, so a key with several loses them all, and gets its row afresh.
-		for _, guard := range k.guards {
-			deletes = append(deletes, "DELETE FROM "+p.table.Actual.Name+" WHERE "+guard+";")
-		}
-		if k.expected != nil {
+		if kept >= 0 && !slices.Equal(k.stored[kept], k.expected) {
+			updates = append(updates, p.update(k, kept))
+		} else if kept < 0 && k.expected != nil {
 			inserts = append(inserts, p.insert(k.expected))
 		}
 	}
 	return slices.Concat(deletes, updates, inserts), nil
+}
+
+// rowToKeep picks the stored row that a key keeps, with its undeclared columns. It returns -1 for none.
+func (p *Patch) rowToKeep(k *wrongKey) int {
+	if k.expected == nil || len(k.stored) == 0 {
+		return -1
+	}
+	kept := max(0, slices.IndexFunc(k.stored, func(row []data.Value) bool { return slices.Equal(row, k.expected) }))
+	hasTwin := slices.ContainsFunc(k.stored[kept+1:], func(row []data.Value) bool { return slices.Equal(row, k.stored[kept]) })
+	if hasTwin && len(p.table.Actual.Columns) == len(p.table.shape.Columns) {
+		return -1 // No guard tells equal rows apart, and nothing is lost if they all go and one is inserted.
+	}
+	return kept
 }
 
 // readGuards reads the table again, in the same snapshot, for the wrong rows' values as they are stored.
@@ -118,14 +134,14 @@ func (p *Patch) sampleTimes(seen []data.Value) {
 	}
 }
 
-func (p *Patch) update(k *wrongKey) string {
+func (p *Patch) update(k *wrongKey, row int) string {
 	var changes []string
 	for i, column := range p.table.columns() {
-		if k.stored[0][i] != k.expected[i] {
+		if k.stored[row][i] != k.expected[i] {
 			changes = append(changes, backend.Quote(column.Name)+" = "+p.table.db.Literal(p.toStore(i, k.expected[i])))
 		}
 	}
-	return "UPDATE " + p.table.Actual.Name + " SET " + strings.Join(changes, ", ") + " WHERE " + k.guards[0] + ";"
+	return "UPDATE " + p.table.Actual.Name + " SET " + strings.Join(changes, ", ") + " WHERE " + k.guards[row] + ";"
 }
 
 func (p *Patch) insert(row []data.Value) string {
@@ -139,12 +155,15 @@ func (p *Patch) insert(row []data.Value) string {
 			sameKey = append(sameKey, holds(value))
 		}
 	}
-	return "INSERT INTO " + name + " (" + backend.List("", names) + ") SELECT " + strings.Join(values, ", ") +
+	return "INSERT INTO " + name + " (" + backend.List("", names) + ") " + p.table.Actual.Override + "SELECT " + strings.Join(values, ", ") +
 		" WHERE NOT EXISTS (SELECT 1 FROM " + name + backend.Where(sameKey) + ");"
 }
 
-// toStore gives a time the unit that its column's stored values have, or else makes it text.
+// toStore gives a value the form that its column's stored values have.
 func (p *Patch) toStore(column int, v data.Value) data.Value {
+	if v.Class == data.ClassText && p.table.columns()[column].Type == "bytea" {
+		return data.Blob(v.Text)
+	}
 	t, isTime := v.Time()
 	if !isTime || p.table.shape.Columns[column].Type != data.TypeTimestamp {
 		return v
@@ -161,5 +180,11 @@ func (p *Patch) toStore(column int, v data.Value) data.Value {
 	case sample.Class == data.ClassReal:
 		return data.Real(float64(v.Int) * 1000 / float64(data.NanosInUnit(sample)))
 	}
+	if parts := zonelessTime.FindStringSubmatch(sample.Text); parts != nil {
+		return data.Text(t.Format(time.DateOnly + parts[1] + "15:04:05.999999"))
+	}
 	return data.Text(t.Format(time.RFC3339Nano))
 }
+
+// zonelessTime captures what stands between the date and the time.
+var zonelessTime = regexp.MustCompile(`^[\d-]{10}([T ])[\d:.]+$`)
