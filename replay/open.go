@@ -52,11 +52,14 @@ func connect(ctx context.Context, name string, schema *catalog.Schema, options O
 		return nil, err
 	}
 	db, err := openBackend(ctx, options.Backend, options.backendConfig(name, schema))
-	if log != nil && (err != nil || log.Info().Identity == db.Info().Identity) {
-		_ = log.Close()
-		log = nil
+	if err == nil && log != nil && !options.ReadOnly && log.Info().Identity == db.Info().Identity {
+		_ = db.Close()
+		err = errors.New("the log's database is also the one for the projections, so it would be written; name another for those")
 	}
 	if err != nil {
+		if log != nil {
+			_ = log.Close()
+		}
 		return nil, err
 	}
 	return newStore(db, log, schema, options), nil
