@@ -88,7 +88,7 @@ func plainTableName(source string) string {
 func guess(t *backend.Table, server bool) (l layout, score int) {
 	find := func(candidates string) string {
 		for _, candidate := range strings.Fields(candidates) {
-			i := slices.IndexFunc(t.Columns, func(c backend.Column) bool { return strings.ToLower(strings.ReplaceAll(c.Name, "_", "")) == candidate })
+			i := slices.IndexFunc(t.Columns, func(c backend.Column) bool { return lettersOf(c.Name) == candidate })
 			if i >= 0 {
 				score++
 				return backend.Quote(t.Columns[i].Name)
@@ -116,4 +116,9 @@ func guess(t *backend.Table, server bool) (l layout, score int) {
 		}
 	}
 	return l, score
+}
+
+// lettersOf drops a name's case and separators.
+func lettersOf(name string) string {
+	return strings.ToLower(strings.NewReplacer("_", "", " ", "", "-", "").Replace(name))
 }

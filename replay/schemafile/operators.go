@@ -91,12 +91,13 @@ func isTooLong(sequence, times starlark.Value) bool {
 
 // replacedBuiltins are Starlark's own, taught about decimals and limits.
 var replacedBuiltins = starlark.StringDict{
-	"int":   takingDecimal("int", func(d exact) starlark.Value { return starlark.MakeBigInt(d.number.BigInt()) }),
-	"float": takingDecimal("float", func(d exact) starlark.Value { return starlark.Float(d.number.InexactFloat64()) }),
-	"abs":   takingDecimal("abs", func(d exact) starlark.Value { return exact{d.number.Abs()} }),
-	"min":   mixingDecimals("min"),
-	"max":   mixingDecimals("max"),
-	"range": builtin("range", limitedRange),
+	"int":    takingDecimal("int", func(d exact) starlark.Value { return starlark.MakeBigInt(d.number.BigInt()) }),
+	"float":  takingDecimal("float", func(d exact) starlark.Value { return starlark.Float(d.number.InexactFloat64()) }),
+	"abs":    takingDecimal("abs", func(d exact) starlark.Value { return exact{d.number.Abs()} }),
+	"min":    mixingDecimals("min"),
+	"max":    mixingDecimals("max"),
+	"sorted": mixingDecimals("sorted"),
+	"range":  builtin("range", limitedRange),
 }
 
 func takingDecimal(name string, of func(exact) starlark.Value) *starlark.Builtin {
@@ -110,17 +111,28 @@ func takingDecimal(name string, of func(exact) starlark.Value) *starlark.Builtin
 	})
 }
 
-// mixingDecimals lets a function that compares its arguments take ints among decimals.
+// mixingDecimals lets a function that compares its arguments, or the items of one list, take ints among decimals.
 func mixingDecimals(name string) *starlark.Builtin {
 	return builtin(name, func(c call) (starlark.Value, error) {
-		if slices.ContainsFunc(c.args, func(v starlark.Value) bool { return v.Type() == "decimal" }) {
-			c.args = slices.Clone(c.args)
-			for i, arg := range c.args {
-				c.args[i] = intToDecimal(arg)
+		c.args = allDecimalIfAny(c.args)
+		if len(c.args) == 1 {
+			if list, isList := c.args[0].(*starlark.List); isList {
+				c.args = starlark.Tuple{allDecimalIfAny(slices.Collect(list.Elements()))}
 			}
 		}
 		return c.passOn()
 	})
+}
+
+func allDecimalIfAny(values starlark.Tuple) starlark.Tuple {
+	if !slices.ContainsFunc(values, func(v starlark.Value) bool { return v.Type() == "decimal" }) {
+		return values
+	}
+	converted := make(starlark.Tuple, len(values))
+	for i, v := range values {
+		converted[i] = intToDecimal(v)
+	}
+	return converted
 }
 
 func limitedRange(c call) (starlark.Value, error) {

@@ -120,7 +120,7 @@ func fromStarlark(thread *starlark.Thread, value starlark.Value, column *data.Co
 	}
 	v, err := encodeScalar(value, column.Type)
 	if errors.Is(err, errOtherType) {
-		return v, fmt.Errorf("it is declared as %s, and got the %s %.80s", wordFor(column.Type), value.Type(), value)
+		return v, fmt.Errorf("it is declared as %s, and got the %s %.80s", wordFor(column.Type), value.Type(), value.String())
 	}
 	return v, err
 }
@@ -163,7 +163,7 @@ func encodeInt(value starlark.Int, of data.Type) (data.Value, error) {
 	case of == data.TypeInt && fits:
 		return data.Int(n), nil
 	case of == data.TypeInt:
-		return data.Value{}, fmt.Errorf("%.80s does not fit in 64 bits; use a decimal column", value)
+		return data.Value{}, fmt.Errorf("%.80s does not fit in 64 bits; use a decimal column", value.String())
 	case of == data.TypeReal:
 		return encodeFloat(float64(value.Float()))
 	case of == data.TypeDecimal:
