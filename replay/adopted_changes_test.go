@@ -32,7 +32,6 @@ func TestWhatCannotBeAdoptedIsNamed(t *testing.T) {
 		{"DECIMAL", annPaysTwo, "UPDATE events SET pos = 1 + rowid / 2.0", "events.pos holds the real 1.5"},
 		{rowIDAlias, "NULL", "SELECT 1", "it is NULL"},
 		{rowIDAlias, "jsonb(" + annPaysTwo + ")", "SELECT 1", "JSONB"},
-		{rowIDAlias, annPaysTwo, "ALTER TABLE events RENAME TO e; CREATE VIEW events AS SELECT * FROM e", "events is a view"},
 	} {
 		db, log, write := till(t, c.position)
 		write("sold", c.payload)
@@ -40,6 +39,19 @@ func TestWhatCannotBeAdoptedIsNamed(t *testing.T) {
 		db.Exec(c.then)
 		Refused(t, Err(db.TryOpen(adopt(log, capability.Payload[sale]("data")))), c.says)
 	}
+}
+
+func TestAViewCanBeAdoptedAndFiltered(t *testing.T) {
+	db, log, write := till(t, rowIDAlias)
+	write("sold", annPaysTwo)
+	write("sold", "NULL")
+	write("sold", annPaysTwo)
+	db.Exec("ALTER TABLE events RENAME TO e; CREATE VIEW events AS SELECT * FROM e")
+	log.Where = "pos <> 2"
+	store := db.Open(adopt(log, capability.Payload[sale]("data")))
+	result := Must(store.Compare(ctx, replay.CompareOptions{}))
+	Equal(t, result.Equal, true)
+	Equal(t, result.Records, 2)
 }
 
 func TestASkipBelongsToItsRecord(t *testing.T) {
