@@ -8,6 +8,8 @@ import (
 	"io"
 	"os"
 	"strings"
+
+	"github.com/refold/refold/replay/examples/stores"
 )
 
 // measureCarts times the carts example and the usual loop, each as a whole process.
@@ -23,9 +25,13 @@ func measureCarts() {
 	path := fresh("carts.db")
 	check(os.WriteFile(path, must(io.ReadAll(source)), 0o600))
 	process("carts", path)()
+	schema := fresh("carts.star")
+	check(os.WriteFile(schema, must(stores.Files.ReadFile("emmett-sqlite.star")), 0o600))
 	t := alternate(7**runs, identical(func() *sql.DB { return plain(path, "FULL") }, "cart_totals"),
+		contender{"file", process("rebuild-projections", path, "--schema", schema)},
 		contender{"carts", process("carts", path)}, contender{"loop", process("bench", "carts-loop", path)})
 	fmt.Printf("\ncarts %.1f ms, the usual loop %.1f ms: %.2f× faster\n", t["carts"]*1e3, t["loop"]*1e3, t["loop"]/t["carts"])
+	fmt.Printf("carts as a schema file %.1f ms: %.2f× the time of the Go example\n", t["file"]*1e3, t["file"]/t["carts"])
 }
 
 // cartsLoop is one cursor, encoding/json and one prepared write for each event.

@@ -50,6 +50,7 @@ var mayImport = map[string]string{
 	// These are written as an embedder's would be.
 	"bus":                    "typedtable capability projection replay",
 	"replay/examples/carts":  "typedtable capability projection replay replaycli",
+	"replay/examples/stores": "",
 	"replay/examples/shop":   "typedtable capability projection replay postgres replayotel",
 	"replay/examples/ledger": "typedtable capability projection replay",
 	"replay/examples/ledger/cmd/ledger-compare": "ledger replaycli",
