@@ -25,7 +25,7 @@ type eventForm struct {
 // eventRow holds a record's attributes, made on first use and shared by its handlers.
 type eventRow struct {
 	stored []data.Value
-	values []starlark.Value // nil until they are made
+	values []starlark.Value // each nil until it is made
 	json   jsonReader
 }
 
@@ -39,7 +39,7 @@ func (f *eventForm) capability() *history.Capability {
 		shape.Columns = append(shape.Columns, data.Column{Name: name, Nullable: true})
 	}
 	return &history.Capability{Source: history.HeaderColumns, Table: table.New(shape, f), NewSlot: func() history.Slot {
-		row := &eventRow{json: jsonReader{decimals: f.decimals}}
+		row := &eventRow{values: make([]starlark.Value, len(f.names)), json: jsonReader{decimals: f.decimals}}
 		return history.Slot{Whole: row, Row: row}
 	}}
 }
@@ -49,7 +49,7 @@ func rowOf(row any) *eventRow { return row.(*eventRow) } //nolint:forcetypeasser
 func (f *eventForm) Decode(row any, _ int, values []data.Value) error {
 	r := rowOf(row)
 	r.stored = append(r.stored[:0], values...)
-	r.values = nil
+	clear(r.values)
 	return nil
 }
 
@@ -65,26 +65,10 @@ func (*eventForm) Check([]data.Value) error            { return nil }
 func (*eventForm) Mutable() bool                       { return false }
 func (*eventForm) Detach(any, int, []data.Value) error { return nil }
 
-// newEvent returns the record in flight, as a handler gets it.
-func (f *eventForm) newEvent(record *history.Current, slot int) (*event, error) {
-	row := rowOf(record.Slots[slot].Row)
-	if row.values == nil {
-		values := make([]starlark.Value, len(f.names))
-		for i, name := range f.names {
-			means := record.Means[slot][i]
-			if name == dataAttribute {
-				means = data.TypeJSON
-			}
-			var err error
-			values[i], err = toStarlark(row.stored[i], means, &row.json)
-			if err != nil {
-				return nil, &data.ValueError{Column: name, Err: err}
-			}
-			values[i].Freeze()
-		}
-		row.values = values
-	}
-	return &event{form: f, header: record.Header, values: row.values}, nil
+// newEvent returns the record in flight, as a handler gets it. It is good only until the next record,
+// which is enough, since a handler has nowhere to keep it.
+func (f *eventForm) newEvent(record *history.Current, slot int) *event {
+	return &event{form: f, header: record.Header, row: rowOf(record.Slots[slot].Row), means: record.Means[slot]}
 }
 
 // toStarlark converts a stored value, by the type that it stands for or else by its class.
@@ -117,7 +101,8 @@ func toStarlark(v data.Value, means data.Type, json *jsonReader) (starlark.Value
 type event struct {
 	form   *eventForm
 	header history.Header
-	values []starlark.Value
+	row    *eventRow
+	means  []data.Type
 }
 
 func (e *event) String() string      { return fmt.Sprintf("event(%d, %q)", e.header.Seq, e.header.Kind) }
@@ -132,7 +117,7 @@ func (e *event) AttrNames() []string {
 
 func (e *event) Attr(name string) (starlark.Value, error) {
 	if i := slices.Index(e.form.names, name); i >= 0 {
-		return e.values[i], nil
+		return e.attribute(i)
 	}
 	switch {
 	case name == "seq":
@@ -145,4 +130,22 @@ func (e *event) Attr(name string) (starlark.Value, error) {
 		return starlark.None, nil
 	}
 	return nil, nil
+}
+
+// attribute converts one of the row's values, if no handler has asked for it yet.
+func (e *event) attribute(i int) (starlark.Value, error) {
+	if e.row.values[i] != nil {
+		return e.row.values[i], nil
+	}
+	name, means := e.form.names[i], e.means[i]
+	if name == dataAttribute {
+		means = data.TypeJSON
+	}
+	value, err := toStarlark(e.row.stored[i], means, &e.row.json)
+	if err != nil {
+		return nil, fmt.Errorf("e.%s: %w", name, err)
+	}
+	value.Freeze()
+	e.row.values[i] = value
+	return value, nil
 }

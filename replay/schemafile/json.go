@@ -18,6 +18,7 @@ type jsonReader struct {
 	decimals bool
 	text     bytes.Buffer
 	decoder  jsontext.Decoder
+	names    map[string]starlark.Value // of members, by their JSON text
 }
 
 func (r *jsonReader) read(text string) (starlark.Value, error) {
@@ -57,7 +58,7 @@ func (r *jsonReader) readValue() (starlark.Value, error) {
 func (r *jsonReader) readObject() (starlark.Value, error) {
 	object := new(starlark.Dict)
 	for r.decoder.PeekKind() != '}' {
-		name, err := r.readValue()
+		name, err := r.readName()
 		if err != nil {
 			return nil, err
 		}
@@ -69,6 +70,24 @@ func (r *jsonReader) readObject() (starlark.Value, error) {
 	}
 	_, err := r.decoder.ReadToken()
 	return object, err
+}
+
+// maxNames keeps payloads whose names are data from filling memory.
+const maxNames = 256
+
+// readName makes each member's name once, since most payloads repeat a few.
+func (r *jsonReader) readName() (starlark.Value, error) {
+	quoted, err := r.decoder.ReadValue()
+	if name := r.names[string(quoted)]; name != nil || err != nil {
+		return name, err
+	}
+	if r.names == nil || len(r.names) == maxNames {
+		r.names = map[string]starlark.Value{}
+	}
+	text, err := jsontext.AppendUnquote(nil, quoted)
+	name := starlark.String(text)
+	r.names[string(quoted)] = name
+	return name, err
 }
 
 func (r *jsonReader) readArray() (starlark.Value, error) {

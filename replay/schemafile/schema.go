@@ -108,12 +108,9 @@ func (b *builder) start(declared *declaredProjection, scope *fold.Scope) []fold.
 	var handlers []fold.Handler
 	for _, handler := range declared.handlers {
 		handlers = append(handlers, func() error {
-			e, err := b.log.event.newEvent(scope.Record, slot)
-			if err != nil {
-				return err
-			}
+			e := b.log.event.newEvent(scope.Record, slot)
 			thread.begin()
-			_, err = starlark.Call(thread.Thread, handler.value, starlark.Tuple{e}, nil)
+			_, err := starlark.Call(thread.Thread, handler.value, starlark.Tuple{e}, nil)
 			return locate(err)
 		})
 	}

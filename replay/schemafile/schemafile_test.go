@@ -65,11 +65,12 @@ func TestExpressions(t *testing.T) {
 		`max([e.data["price"], 2])`:         "2",
 		`sorted([2, e.data["price"]])[0]`:   "0.1",
 		`e.data["big"] + 1`:                 "9007199254740994",
+		`e.data["é"]`:                       "None",
 		`e.data.get("fee", 7)`:              "7",
 		`time("2026-01-02T03:04:05Z").unix`: "1767323045",
 	} {
 		db := SQLite(t)
-		createLog(db, `{"price": 0.1, "big": 9007199254740993}`)
+		createLog(db, `{"price": 0.1, "big": 9007199254740993, "\u00e9": null}`)
 		Clean(t, db.Open(load(t, putting("text", "str("+expression+")"))))
 		Equal(t, db.Rows("SELECT v FROM results"), []string{want})
 	}
@@ -93,6 +94,13 @@ func TestAHandlersMistakeNamesItsPlaceAndLeavesTheOldRows(t *testing.T) {
 		Refused(t, Err(db.TryOpen(load(t, putting("int", expression)))), "schema.star:4", "record 1", cause)
 		Equal(t, db.Rows("SELECT v FROM results"), []string{"1"})
 	}
+}
+
+func TestAPayloadThatIsNotJSONStopsTheHandlerThatReadsIt(t *testing.T) {
+	t.Parallel()
+	db := SQLite(t)
+	createLog(db, `{}`, `{"id`)
+	Refused(t, Err(db.TryOpen(load(t, putting("int", "len(e.data)")))), "schema.star:4", "record 2", "e.data: it is not JSON")
 }
 
 func TestAFilesMistakeNamesItsLine(t *testing.T) {
