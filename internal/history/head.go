@@ -59,6 +59,6 @@ func (h *Adopted) ReadHead(row []data.Value, _ Mark) (Mark, error) {
 }
 
 func (l *Layout) refusePosition(found data.Value) error {
-	const format = "%s.%s holds %s, and a position must be an integer; correct the log, or give Log.Position another column"
+	const format = "%s.%s holds %s, and a position must be an integer; correct the log, or declare another column as its position"
 	return backend.Incompatible(format, l.Header.Name, l.Header.Position, found.Describe())
 }

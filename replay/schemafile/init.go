@@ -95,7 +95,7 @@ func (s *survey) findLog() (err error) {
 	}
 	if best == 0 {
 		const advice = "write the file by hand, as docs/schema-files.md describes"
-		return fmt.Errorf("%w: no table has both a unique integer position and a column that could name a kind; %s", backend.ErrNotFound, advice)
+		return backend.Incompatible("no table has both a unique integer position and a column that is named like a kind; %s", advice)
 	}
 	return nil
 }

@@ -146,3 +146,14 @@ func TestALogInAnotherDatabaseIsNeverWritten(t *testing.T) {
 		}
 	}
 }
+
+func TestInitGuessesByColumnNames(t *testing.T) {
+	t.Parallel()
+	db := SQLite(t)
+	db.Exec("CREATE TABLE happenings (id INTEGER PRIMARY KEY, k text); INSERT INTO happenings VALUES (1, 'Seen')")
+	Refused(t, Err(schemafile.Init(ctx, db.Target, replay.Options{})), "named like a kind", "by hand")
+
+	db.Exec(`ALTER TABLE happenings RENAME k TO "Event Type"`)
+	db.Open(load(t, Must(schemafile.Init(ctx, db.Target, replay.Options{}))))
+	Equal(t, db.Rows("SELECT kind, records FROM kind_counts"), []string{"Seen|1"})
+}
