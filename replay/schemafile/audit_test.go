@@ -2,6 +2,7 @@ package schemafile_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -122,4 +123,18 @@ func TestAnAuditOfPostgresOwnTypes(t *testing.T) {
 			Refused(t, Err(db.Open(load(t, file), replay.Options{ReadOnly: true}).Compare(ctx, replay.CompareOptions{})), c.refusal)
 		}
 	}
+}
+
+func TestAnAuditNeedsOnlySelect(t *testing.T) {
+	t.Parallel()
+	db := Postgres(t)
+	createLog(db, `{"id": "a"}`)
+	role := db.Rows("SELECT current_schema()::text")[0]
+	db.Exec(fmt.Sprintf(`CREATE TABLE theirs (id text, v int);
+CREATE ROLE %[1]s; GRANT USAGE ON SCHEMA %[1]s TO %[1]s; GRANT SELECT ON events, theirs TO %[1]s`, role))
+	defer db.Exec(fmt.Sprintf("DROP OWNED BY %[1]s; DROP ROLE %[1]s", role))
+	reader := db.With("role", role)
+	found, patch := audit(t, reader, auditing("int", "1", "None"))
+	Equal(t, found, [3]int64{1, 0, 0})
+	Refused(t, reader.TryExec(patch), "permission denied")
 }

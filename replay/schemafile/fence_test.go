@@ -1,6 +1,7 @@
 package schemafile_test
 
 import (
+	"context"
 	"database/sql"
 	"math/rand/v2"
 	"sync"
@@ -124,4 +125,20 @@ func TestEightSlowWritersLoseNoRecord(t *testing.T) {
 		Check(t, db.Open(schema, replay.Options{OnStale: replay.RefuseStale}).Close())
 		return counted(db)[0] == "241"
 	})
+}
+
+func TestAFollowerRebuildsAfterARecordThatCameLate(t *testing.T) {
+	t.Parallel()
+	db := Postgres(t)
+	createLog(db)
+	db.Exec(reserve + "; " + insert)
+	store := db.Open(load(t, countsFile))
+	db.Exec("INSERT INTO events (seq) VALUES (1)")
+
+	following, stop := context.WithCancel(ctx)
+	var follower sync.WaitGroup
+	follower.Go(func() { _ = store.KeepUp(following) })
+	defer follower.Wait()
+	defer stop()
+	Eventually(t, "both records are counted", func() bool { return counted(db)[0] == "2" })
 }
