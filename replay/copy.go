@@ -100,7 +100,7 @@ func (s *Store) copyTo(ctx context.Context, path string, options CopyOptions) (_
 	defer func() { err = errors.Join(err, copied.Close()) }()
 
 	err = s.readSettled(ctx, func(from *catalog.Session) error {
-		through, err := options.lastSeq(from)
+		through, err := lastSeq(from, options.Until, options.UntilTime)
 		if err != nil {
 			return err
 		}
@@ -129,17 +129,17 @@ func (s *Store) copyTo(ctx context.Context, path string, options CopyOptions) (_
 	return report, err
 }
 
-// lastSeq returns the seq at which a copy's history ends.
-func (o CopyOptions) lastSeq(session *catalog.Session) (int64, error) {
+// lastSeq returns the seq at which history is cut by a seq and a time, either of which may be unset.
+func lastSeq(session *catalog.Session, until *int64, untilTime time.Time) (int64, error) {
 	through := session.Head
-	if o.Until != nil && *o.Until > through {
-		return 0, fmt.Errorf("the copy cannot end at %d, since the head is %d", *o.Until, through)
+	if until != nil && *until > through {
+		return 0, fmt.Errorf("history cannot end at %d, since the head is %d", *until, through)
 	}
-	if o.Until != nil {
-		through = *o.Until
+	if until != nil {
+		through = *until
 	}
-	if o.UntilTime.IsZero() {
+	if untilTime.IsZero() {
 		return through, nil
 	}
-	return session.History().LastBy(o.UntilTime, through)
+	return session.History().LastBy(untilTime, through)
 }

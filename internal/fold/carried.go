@@ -41,8 +41,9 @@ func (c *carried) Delete(key []byte) {
 	}
 }
 
-// note tells the groups and the next drain, if there are any, that a key's row has changed.
+// note tells the watch, the groups and the next drain, if there are any, that a key's row has changed.
 func (c *carried) note(packedKey []byte, before string, after []byte) {
+	c.buffer.tellWatch(packedKey, after)
 	if c.groups.groupings == nil && c.written == nil {
 		return
 	}

@@ -80,5 +80,8 @@ func (s *Scope) newBuffer(declared *table.Table) buffer {
 			b.unwanted = s.share.Silent
 		}
 	}
+	if watch := s.pass.watch; watch != nil && watch.Table == b.table {
+		b.watch = watch
+	}
 	return b
 }

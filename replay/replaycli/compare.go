@@ -19,6 +19,7 @@ import (
 
 type compare struct {
 	command
+	explain      explain
 	maxDiffs     int
 	junit, patch string
 	reported     bool // the JUnit file has this run's outcome
@@ -37,6 +38,7 @@ func Compare(schema replay.Schema, options Options) {
 	}
 	root.Flags().IntVar(&c.maxDiffs, "max-diffs", 20, "show `N` differences for each table; all are counted")
 	root.Flags().StringVar(&c.junit, "junit", "", "also write a JUnit report to `FILE`, one case for each table")
+	c.explain.addFlags(root.Flags())
 	if options.LoadSchema != nil {
 		root.Flags().StringVar(&c.patch, "patch", "", "write the SQL that would repair the external tables to `FILE`")
 	}
@@ -54,6 +56,12 @@ func (c *compare) run(cmd *cobra.Command, args []string) error {
 		return cli.Usage("--max-diffs cannot be negative")
 	}
 	c.Database = args[0]
+	if err := c.explain.checkFlags(cmd.Flags()); err != nil {
+		return err
+	}
+	if cmd.Flags().Changed("explain") {
+		return c.explain.run(&c.command, cmd, args[0])
+	}
 	if cmd.Flags().Changed("patch") && (c.patch == "" || c.isInput(c.patch)) {
 		return cli.Usage("--patch needs the path of a file that is neither a database nor the schema")
 	}

@@ -6,15 +6,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/refold/refold/capability"
 	"github.com/refold/refold/internal/cli"
 	"github.com/refold/refold/replay"
 )
@@ -24,8 +21,8 @@ type rebuild struct {
 	request              replay.RebuildOptions
 	status, follow, init bool
 	drop                 []string
-	into, untilTime      string
-	until                int64
+	into                 string
+	until                until
 	copyOptions          replay.CopyOptions
 }
 
@@ -51,8 +48,7 @@ func Rebuild(schema replay.Schema, options Options) {
 	flags.Lookup("skip").DefValue, flags.Lookup("unskip").DefValue = "", "" // rather than "(default [])"
 	flags.StringSliceVar(&r.drop, "drop", nil, "remove the retired projections `NAME,...` and their tables, or forget subscriptions")
 	flags.StringVar(&r.into, "into", "", "leave DB alone; write its history and fresh projections to a new SQLite `FILE`")
-	flags.Int64Var(&r.until, "until", 0, "with --into: stop after `SEQ`")
-	flags.StringVar(&r.untilTime, "until-time", "", "with --into: stop before the first record later than `TIME`")
+	r.until.addFlags(flags, "--into")
 	flags.BoolVar(&r.follow, "follow", false, "fold deferred projections and another program's appends, until interrupted")
 	flags.BoolVar(&r.options.SideBySide, "side-by-side", options.SideBySide, "keep a copy of superseded tables, in which their build goes on")
 	if options.InitSchema != nil {
@@ -97,20 +93,6 @@ func (r *rebuild) chooseMode(flags *pflag.FlagSet) (mode, error) {
 	return m, err
 }
 
-// readCopyOptions reads --until and --until-time.
-func (r *rebuild) readCopyOptions(flags *pflag.FlagSet) (err error) {
-	if r.until < 0 {
-		return cli.Usage("--until cannot be negative")
-	}
-	if flags.Changed("until") {
-		r.copyOptions.Until = &r.until
-	}
-	if r.untilTime != "" {
-		r.copyOptions.UntilTime, err = parseTime(r.untilTime)
-	}
-	return err
-}
-
 func (r *rebuild) run(cmd *cobra.Command, args []string) error {
 	m, err := r.chooseMode(cmd.Flags())
 	if err != nil {
@@ -119,7 +101,8 @@ func (r *rebuild) run(cmd *cobra.Command, args []string) error {
 	if r.init {
 		return r.printSchemaFile(cmd.Context(), cmp.Or(r.log, args[0]))
 	}
-	if err := r.readCopyOptions(cmd.Flags()); err != nil {
+	r.copyOptions.Until, r.copyOptions.UntilTime, err = r.until.read(cmd.Flags())
+	if err != nil {
 		return err
 	}
 	store, err := r.open(cmd, args[0], m.readOnly)
@@ -140,20 +123,6 @@ func (r *rebuild) printSchemaFile(ctx context.Context, target string) error {
 	}
 	_, err = fmt.Fprint(cli.Stdout, text)
 	return err
-}
-
-// shortDate matches 2026, 202603 and 260301, which no one means as seconds since 1970.
-var shortDate = regexp.MustCompile(`^((19|20)\d\d(0[1-9]|1[0-2])?|\d\d(0[1-9]|1[0-2])[0-3]\d)$`)
-
-func parseTime(text string) (time.Time, error) {
-	if shortDate.MatchString(text) {
-		return time.Time{}, cli.Usage("--until-time %q could be a date or seconds since 1970; write it as 2026-03-01T10:00:00Z", text)
-	}
-	t, err := capability.ParseTime(text)
-	if err != nil {
-		return time.Time{}, cli.Usage("--until-time %v", err)
-	}
-	return t, nil
 }
 
 func (r *rebuild) rebuild(ctx context.Context, store *replay.Store) error {

@@ -1,0 +1,89 @@
+package replaycli
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/refold/refold/internal/cli"
+	"github.com/refold/refold/replay"
+)
+
+// explain is the flags that have replay-and-compare explain one row.
+type explain struct {
+	options replay.ExplainOptions
+	until   until
+}
+
+func (e *explain) addFlags(flags *pflag.FlagSet) {
+	flags.StringVar(&e.options.Table, "explain", "", "compare nothing; list the records that wrote one row of `TABLE`")
+	flags.StringArrayVar(&e.options.Key, "key", nil, "with --explain: the `VALUE` of a key column; give one for each, in order")
+	e.until.addFlags(flags, "--explain")
+}
+
+// checkFlags refuses a flag of an explanation in a comparison, and the reverse.
+func (*explain) checkFlags(flags *pflag.FlagSet) error {
+	others, refusal := []string{"key", "until", "until-time"}, "--%s needs --explain TABLE"
+	if flags.Changed("explain") {
+		others, refusal = []string{"only", "max-diffs", "junit", "patch"}, "--%s does not go with --explain"
+	}
+	for _, name := range others {
+		if flags.Changed(name) {
+			return cli.Usage(refusal, name)
+		}
+	}
+	return nil
+}
+
+func (e *explain) run(c *command, cmd *cobra.Command, target string) (err error) {
+	e.options.Until, e.options.UntilTime, err = e.until.read(cmd.Flags())
+	if err != nil {
+		return err
+	}
+	store, err := c.open(cmd, target, true)
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+	result, err := store.Explain(cmd.Context(), e.options)
+	c.EndProgress()
+	if err != nil {
+		return err
+	}
+	if c.JSON {
+		return cli.WriteJSON(cli.Stdout, result)
+	}
+	_, err = fmt.Fprint(cli.Stdout, describeExplanation(result))
+	return err
+}
+
+func describeExplanation(e replay.Explanation) string {
+	var text strings.Builder
+	for _, change := range e.Changes {
+		at := ""
+		if !change.At.IsZero() { // An adopted log may have no times.
+			at = " at " + change.At.UTC().Format(time.RFC3339Nano)
+		}
+		fmt.Fprintf(&text, "record %d (%s)%s\n", change.Seq, cli.Line(change.Kind), at)
+		fmt.Fprintf(&text, "  before  %s\n  after   %s\n", describeRow(change.Before), describeRow(change.After))
+	}
+	if len(e.Changes) == 0 {
+		fmt.Fprintf(&text, "no record through seq %d wrote %s\n", e.Through, e.Key)
+	}
+	if len(e.Problems) > 0 {
+		fmt.Fprintf(&text, "the stored row cannot be read: %s\n", cli.Line(e.Problems[0].Detail))
+	} else {
+		fmt.Fprintf(&text, "stored, as of seq %d: %s\n", e.Position, describeRow(e.Stored))
+	}
+	return text.String()
+}
+
+func describeRow(row replay.Row) string {
+	if row == nil {
+		return "no row"
+	}
+	return row.String()
+}
