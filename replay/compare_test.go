@@ -46,9 +46,9 @@ func TestAComparisonExplainsEachDifference(t *testing.T) {
 		Equal(t, findings(store), []string{
 			"lines wrong_type",
 			`extra    order_id="Z" sku="pen" count=1 tags="[]"  (no record wrote it)`,
-			`changed  order_id="a" sku="pen": count is 5, should be 2; tags is "[7]", should be "[]"  (written by record 7)`,
+			`changed  order_id="a" sku="pen": count is 5, should be 2; tags is "[7]", should be "[]"  (expected from record 7)`,
 			`extra    order_id="b" sku="pen" count=1 tags="[]"  (removed by record 5)`,
-			`missing  order_id="c" sku="pen" count=1 tags="[]"  (written by record 6)`,
+			`missing  order_id="c" sku="pen" count=1 tags="[]"  (expected from record 6)`,
 		})
 		table := Must(store.Compare(ctx, replay.CompareOptions{Only: []string{"stock"}, MaxDiffs: 1})).Tables[0]
 		Equal(t, []int64{table.Rows, table.Missing, table.Extra, table.Changed}, []int64{2, 1, 2, 1})
@@ -66,7 +66,7 @@ func TestLagIsNotDriftAndAnUpgradeIsPreviewed(t *testing.T) {
 		same := Must(db.Open(build(2, "refactored", 1), readOnly).Compare(ctx, replay.CompareOptions{}))
 		Equal(t, []any{same.Equal, same.Projections[1].State}, []any{true, replay.Stale})
 		Equal(t, findings(db.Open(reshaped, readOnly)), []string{"lines changed_shape", `extra    order_id="o0" sku="ink" count=2 tags="[]"  (no record wrote it)`,
-			`changed  order_id="o0" sku="pen": note is absent, should be NULL  (written by record 2)`})
+			`changed  order_id="o0" sku="pen": note is absent, should be NULL  (expected from record 2)`})
 	})
 }
 
@@ -79,7 +79,7 @@ func TestAComparisonChecksTablesAndHistory(t *testing.T) {
 			index = "SELECT indexname::text FROM pg_indexes WHERE schemaname = current_schema() AND indexdef LIKE '%(count,%'"
 		}
 		db.Exec("DROP TABLE openings; DROP INDEX " + db.Rows(index)[0] + "; INSERT INTO shop_item VALUES (1, 's', 1, '[]'), (50, 's', 1, '[]')")
-		Equal(t, findings(store), []string{"openings missing_table", `missing  order_id="o0" seq=1  (written by record 1)`, "lines missing_index"})
+		Equal(t, findings(store), []string{"openings missing_table", `missing  order_id="o0" seq=1  (expected from record 1)`, "lines missing_index"})
 		Must(store.Rebuild(ctx, replay.RebuildOptions{IfStale: true}))
 		Equal(t, findings(store), nil)
 		Equal(t, Must(store.Compare(ctx, replay.CompareOptions{})).Strays, []replay.Stray{{"shop_item", 1, "opened"}, {"shop_item", 50, ""}})
@@ -93,7 +93,7 @@ func TestStoredValuesOfTheWrongType(t *testing.T) {
 	db.Exec("DROP TABLE openings; CREATE TABLE openings (order_id, seq); INSERT INTO openings VALUES ('o1', '4'), (x'00', 1), (7, 1), ('o0', 1), ('o0', 1)")
 	Equal(t, findings(store), []string{"openings changed_shape", "openings wrong_type",
 		"extra    order_id=7 seq=1  (no record wrote it)", `extra    order_id="o0" seq=1  (no record wrote it)`,
-		`changed  order_id="o1": seq is "4", should be 4  (written by record 4)`, "extra    order_id=x'00' seq=1  (no record wrote it)"})
+		`changed  order_id="o1": seq is "4", should be 4  (expected from record 4)`, "extra    order_id=x'00' seq=1  (no record wrote it)"})
 
 	// A key of the wrong type makes no good row look missing.
 	db.Exec("DELETE FROM openings; INSERT INTO openings VALUES (NULL, 1), (7, 1), (1.5, 1), ('o0' || char(0), 1), ('o0', 1), ('o1', 4)")

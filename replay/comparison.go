@@ -66,7 +66,7 @@ type Diff struct {
 func (d Diff) String() string {
 	switch {
 	case d.Stored == nil:
-		return fmt.Sprintf("missing  %s  (written by record %d)", d.Expected, d.Seq)
+		return fmt.Sprintf("missing  %s  (expected from record %d)", d.Expected, d.Seq)
 	case d.Expected == nil && d.Seq == 0:
 		return fmt.Sprintf("extra    %s  (no record wrote it)", d.Stored)
 	case d.Expected == nil:
@@ -76,7 +76,7 @@ func (d Diff) String() string {
 	for _, name := range d.Columns {
 		changes = append(changes, name+" is "+d.Stored.value(name)+", should be "+d.Expected.value(name))
 	}
-	return fmt.Sprintf("changed  %s: %s  (written by record %d)", d.Key, strings.Join(changes, "; "), d.Seq)
+	return fmt.Sprintf("changed  %s: %s  (expected from record %d)", d.Key, strings.Join(changes, "; "), d.Seq)
 }
 
 // Row is a row's columns, in order. Its JSON form is an object.

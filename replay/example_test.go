@@ -42,6 +42,6 @@ func Example() {
 	comparison, err = store.Compare(ctx, replay.CompareOptions{})
 	fmt.Println(comparison.Equal, err)
 	// Output:
-	// changed  account="ann": cents is 9000, should be 500  (written by record 1)
+	// changed  account="ann": cents is 9000, should be 500  (expected from record 1)
 	// true <nil>
 }
