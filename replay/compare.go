@@ -19,7 +19,7 @@ import (
 
 // CompareOptions says what to compare. The zero value compares every projection.
 type CompareOptions struct {
-	// Only names the projections to compare.
+	// Only names the projections to compare. A table's name stands for its projection.
 	Only []string
 	// MaxDiffs is the most differences to keep for a table; all are counted. Zero
 	// is 20, and a negative value keeps none.
@@ -36,6 +36,7 @@ type CompareOptions struct {
 // Expected rows wait in temporary files, so memory grows only with carried state.
 // A record that cannot be read or folded is a [*capability.RecordError].
 func (s *Store) Compare(ctx context.Context, options CompareOptions) (Comparison, error) {
+	options.Only = s.schema.Owners(options.Only)
 	chosen, err := s.schema.Only(options.Only)
 	if err != nil {
 		return Comparison{}, err

@@ -14,7 +14,7 @@ import (
 // RebuildOptions says what to rebuild, and how. The zero value rebuilds every
 // projection in one transaction.
 type RebuildOptions struct {
-	// Only names the projections to rebuild.
+	// Only names the projections to rebuild. A table's name stands for its projection.
 	Only []string
 	// IfStale leaves those that are [Current], and refuses one that is [Superseded]. It
 	// writes only the rows that differ, as Open does, and so repairs no damaged index.
@@ -79,6 +79,7 @@ type Orphans struct {
 // from a build that superseded this one. With [Options].SideBySide it never does, and
 // rebuilds this build's kept tables instead.
 func (s *Store) Rebuild(ctx context.Context, options RebuildOptions) (Report, error) {
+	options.Only = s.schema.Owners(options.Only)
 	chosen, err := s.schema.Only(options.Only)
 	if err != nil {
 		return Report{}, err

@@ -62,7 +62,7 @@ func (c *command) main(root *cobra.Command) {
 	root.Example = strings.ReplaceAll(root.Example, "COMMAND", name)
 	root.CompletionOptions.DisableDefaultCmd = true
 	root.Flags().SortFlags = false
-	root.Flags().StringSliceVar(&c.only, "only", nil, "only these projections, as `NAME,...`")
+	root.Flags().StringSliceVar(&c.only, "only", nil, "only these projections, or those of these tables, as `NAME,...`")
 	if c.options.LoadSchema != nil {
 		root.Flags().StringVar(&c.schemaFile, "schema", "", "use the log and the projections that a schema `FILE` declares")
 	}

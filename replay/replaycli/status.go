@@ -17,18 +17,12 @@ func (r *rebuild) showStatus(ctx context.Context, store *replay.Store) error {
 	if err != nil {
 		return err
 	}
-	var names []string
-	for _, p := range status.Projections {
-		names = append(names, p.Name)
-	}
-	for _, name := range r.only {
-		if !slices.Contains(names, name) {
-			return fmt.Errorf("there is no projection %q; choose from %s", name, strings.Join(names, ", "))
+	if len(r.only) > 0 {
+		status.Projections, err = chooseStatuses(status.Projections, r.only)
+		if err != nil {
+			return err
 		}
 	}
-	status.Projections = slices.DeleteFunc(status.Projections, func(p replay.ProjectionStatus) bool {
-		return len(r.only) > 0 && !slices.Contains(r.only, p.Name)
-	})
 	if r.JSON {
 		err = cli.WriteJSON(cli.Stdout, status)
 	} else {
@@ -89,4 +83,23 @@ func explainState(p replay.ProjectionStatus) string {
 // isKept reports whether a projection's tables are those kept for a superseded build.
 func isKept(p replay.ProjectionStatus) bool {
 	return slices.ContainsFunc(p.Tables, func(table string) bool { return strings.HasPrefix(table, "refold_kept_") })
+}
+
+// chooseStatuses keeps the projections that are named, or else that own a table which is.
+func chooseStatuses(all []replay.ProjectionStatus, only []string) ([]replay.ProjectionStatus, error) {
+	var known, chosen []string
+	for _, p := range all {
+		known = append(known, p.Name)
+	}
+	for _, name := range only {
+		i := slices.Index(known, name)
+		if i < 0 {
+			i = slices.IndexFunc(all, func(p replay.ProjectionStatus) bool { return slices.Contains(p.Tables, name) })
+		}
+		if i < 0 {
+			return nil, fmt.Errorf("there is no projection %q; choose from %s", name, strings.Join(known, ", "))
+		}
+		chosen = append(chosen, known[i])
+	}
+	return slices.DeleteFunc(all, func(p replay.ProjectionStatus) bool { return !slices.Contains(chosen, p.Name) }), nil
 }

@@ -6,6 +6,7 @@
 package catalog
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -123,6 +124,25 @@ func (s *Schema) Only(names []string) ([]*Projection, error) {
 
 // OnlyAudits is Only for the audits.
 func (s *Schema) OnlyAudits(names []string) []*Projection { return only(s.Audits, names) }
+
+// Owners replaces each name of a table with its projection's, unless a projection has that name too.
+func (s *Schema) Owners(names []string) []string {
+	ownerOf := map[string]string{}
+	all := slices.Concat(s.Projections, s.Audits)
+	for _, p := range all {
+		for _, t := range p.Fold.Tables {
+			ownerOf[t.Shape.Name] = p.Name
+		}
+	}
+	for _, p := range all {
+		ownerOf[p.Name] = p.Name
+	}
+	owners := make([]string, len(names))
+	for i, name := range names {
+		owners[i] = cmp.Or(ownerOf[name], name)
+	}
+	return owners
+}
 
 func only(all []*Projection, names []string) []*Projection {
 	return slices.DeleteFunc(slices.Clone(all), func(p *Projection) bool { return len(names) > 0 && !slices.Contains(names, p.Name) })
