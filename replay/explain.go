@@ -1,8 +1,11 @@
 package replay
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 	"time"
@@ -39,6 +42,8 @@ type Explanation struct {
 	// to the seq Position.
 	Stored   Row   `json:"stored"`
 	Position int64 `json:"position"`
+	// Warnings says what else bears on the stored row, such as a stale projection.
+	Warnings []string `json:"warnings"`
 	// Problems says why the table could not be read, if it could not.
 	Problems []Problem `json:"problems"`
 }
@@ -47,7 +52,7 @@ type Explanation struct {
 type RowChange struct {
 	Seq    int64     `json:"seq"`
 	Kind   string    `json:"kind"`
-	At     time.Time `json:"ts"`
+	At     time.Time `json:"ts,omitzero"`
 	Before Row       `json:"before"`
 	After  Row       `json:"after"`
 }
@@ -81,6 +86,8 @@ type explainer struct {
 	key     string // packed
 	through int64
 	result  Explanation
+	// duplicate blames the first record that added the key to an insert-only table again.
+	duplicate error
 }
 
 func newExplainer(session *catalog.Session, options ExplainOptions) (*explainer, error) {
@@ -101,10 +108,19 @@ func newExplainer(session *catalog.Session, options ExplainOptions) (*explainer,
 		Table:    options.Table,
 		Key:      e.publicRow(e.key),
 		Changes:  []RowChange{},
-		Through:  max(0, through),
+		Through:  publicSeq(through),
+		Warnings: []string{},
 		Problems: []Problem{},
 	}
 	return e, nil
+}
+
+// publicSeq gives 0 for the place before the first record.
+func publicSeq(seq int64) int64 {
+	if seq == history.Start {
+		return 0
+	}
+	return seq
 }
 
 // findTable returns the table that is declared under a name, and its projection.
@@ -153,17 +169,45 @@ func (e *explainer) readStored() error {
 	}
 	position, _ := e.session.Position(e.owner)
 	e.result.Position = position.Seq
+	statuses, err := e.session.Statuses()
+	if err != nil {
+		return err
+	}
+	if status := statuses[e.owner.Index]; status.State != catalog.Current {
+		e.warn("projection %s is %s: %s", status.Name, status.State, status.Reason)
+	}
 	var found TableComparison
 	found.noteShape(e.table.Shape, e.session.Table(e.table.Shape.Name))
 	if i := slices.IndexFunc(found.Problems, func(p Problem) bool { return p.Code != MissingIndex }); i >= 0 {
 		e.result.Problems = append(e.result.Problems, found.Problems[i])
 		return nil
 	}
-	rows, err := data.Collect(e.table.ByKey().Rows(e.session.Tx, e.key))
-	if len(rows) > 0 {
-		e.result.Stored = e.publicRow(rows[0])
+	err = e.findStored(e.table.ByKey().Rows(e.session.Tx, e.key))
+	if errors.Is(err, backend.ErrCorrupt) {
+		e.result.Problems = append(e.result.Problems, Problem{Code: CorruptTable, Detail: err.Error()})
+		return nil
 	}
 	return err
+}
+
+func (e *explainer) warn(format string, args ...any) {
+	e.result.Warnings = append(e.result.Warnings, fmt.Sprintf(format, args...))
+}
+
+// findStored takes the first of some packed rows that has exactly the key, and warns of any more.
+func (e *explainer) findStored(rows iter.Seq2[string, error]) error {
+	for row, err := range rows {
+		switch {
+		case err != nil:
+			return err
+		case data.Leading(row, e.table.Shape.Keys) != e.key:
+		case e.result.Stored == nil:
+			e.result.Stored = e.publicRow(row)
+		default:
+			e.warn("another stored row has the same key: %s", e.publicRow(row))
+		}
+	}
+	return nil
 }
 
 // readExternal scans the table, whose key may be of other types than the declared ones.
@@ -172,17 +216,14 @@ func (e *explainer) readExternal() error {
 	if err != nil {
 		return err
 	}
-	e.result.Position = max(0, external.Through)
-	for row, err := range external.Scan(nil, nil) {
-		if err != nil {
-			return err
+	e.result.Position = publicSeq(external.Through)
+	return e.findStored(func(yield func(string, error) bool) {
+		for row, err := range external.Scan(nil, nil) {
+			if !yield(string(data.PackAll(nil, row)), err) {
+				return
+			}
 		}
-		if string(data.PackAll(nil, row[:e.table.Shape.Keys])) == e.key {
-			e.result.Stored = e.publicRow(string(data.PackAll(nil, row)))
-			break
-		}
-	}
-	return nil
+	})
 }
 
 // replay folds the projection in silence, while it watches the key.
@@ -205,13 +246,16 @@ func (e *explainer) replay(options Options) error {
 		return err
 	}
 	_, err = replay.Run(session.Ctx, session.History(), e.through, fold.Limit{}, nil)
-	return err
+	return cmp.Or(e.duplicate, err)
 }
 
 // noteWrite makes one change of all that a record writes to the row.
 func (e *explainer) noteWrite(by history.Header, row string) {
 	change := RowChange{Seq: by.Seq, Kind: by.Kind, At: by.At, After: e.publicRow(row)}
 	if n := len(e.result.Changes); n > 0 {
+		if e.duplicate == nil && !slices.Contains(e.owner.Fold.Keeps, e.table.Declared) {
+			e.duplicate = history.Blame(by, &data.DuplicateError{Table: e.table.Shape, Key: e.key})
+		}
 		last := &e.result.Changes[n-1]
 		if last.Seq == by.Seq {
 			last.After = change.After

@@ -16,13 +16,19 @@ func (c *Column) Parse(text string) (Value, error) {
 		return Int(n), errors.Unwrap(err)
 	case TypeReal:
 		x, err := strconv.ParseFloat(text, 64)
+		if x == 0 {
+			x = 0 // No stored zero has a sign.
+		}
 		return Real(x), errors.Unwrap(err)
 	case TypeBool:
 		b, err := strconv.ParseBool(text)
 		return Bool(b), errors.Unwrap(err)
 	case TypeBlob:
 		bytes, err := hex.DecodeString(strings.TrimSuffix(strings.TrimPrefix(text, "x'"), "'"))
-		return Blob(string(bytes)), err
+		if err != nil {
+			return Value{}, errors.New("write it in hexadecimal")
+		}
+		return Blob(string(bytes)), nil
 	case TypeTime, TypeTimestamp:
 		return parseTime(text)
 	case TypeDecimal:
@@ -34,7 +40,7 @@ func (c *Column) Parse(text string) (Value, error) {
 		canonical, err := CanonicalJSON(text)
 		return Text(canonical), err
 	}
-	return Text(text), nil
+	return Text(text), CheckText(text)
 }
 
 // parseTime also takes microseconds since 1970, as a report shows a stored time.

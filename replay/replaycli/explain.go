@@ -71,12 +71,15 @@ func describeExplanation(e replay.Explanation) string {
 		fmt.Fprintf(&text, "  before  %s\n  after   %s\n", describeRow(change.Before), describeRow(change.After))
 	}
 	if len(e.Changes) == 0 {
-		fmt.Fprintf(&text, "no record through seq %d wrote %s\n", e.Through, e.Key)
+		fmt.Fprintf(&text, "no record up to then wrote %s\n", e.Key)
 	}
 	if len(e.Problems) > 0 {
 		fmt.Fprintf(&text, "the stored row cannot be read: %s\n", cli.Line(e.Problems[0].Detail))
 	} else {
 		fmt.Fprintf(&text, "stored, as of seq %d: %s\n", e.Position, describeRow(e.Stored))
+	}
+	for _, warning := range e.Warnings {
+		fmt.Fprintf(&text, "warning: %s\n", cli.Line(warning))
 	}
 	return text.String()
 }

@@ -101,6 +101,9 @@ func (r *rebuild) run(cmd *cobra.Command, args []string) error {
 	if r.init {
 		return r.printSchemaFile(cmd.Context(), cmp.Or(r.log, args[0]))
 	}
+	if r.until.seq < 0 {
+		return cli.Usage("--until cannot be negative")
+	}
 	r.copyOptions.Until, r.copyOptions.UntilTime, err = r.until.read(cmd.Flags())
 	if err != nil {
 		return err

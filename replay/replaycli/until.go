@@ -24,9 +24,6 @@ func (u *until) addFlags(flags *pflag.FlagSet, with string) {
 
 // read returns nil, or the zero time, for a flag that was not given.
 func (u *until) read(flags *pflag.FlagSet) (seq *int64, at time.Time, err error) {
-	if u.seq < 0 {
-		return nil, at, cli.Usage("--until cannot be negative")
-	}
 	if flags.Changed("until") {
 		seq = &u.seq
 	}

@@ -100,5 +100,25 @@ func TestARowOfAnExternalTableIsExplained(t *testing.T) {
 		changes, stored := explain(t, store, replay.ExplainOptions{Table: "theirs", Key: []string{"a"}})
 		Equal(t, changes, []string{`1:  > id="a" v=1`})
 		Equal(t, stored, `id="a" v=5`)
+
+		db.Exec("INSERT INTO theirs VALUES ('a', 6)")
+		result := Must(store.Explain(ctx, replay.ExplainOptions{Table: "theirs", Key: []string{"a"}}))
+		Equal(t, result.Warnings, []string{`another stored row has the same key: id="a" v=6`})
+		Refused(t, Err(store.Explain(ctx, replay.ExplainOptions{Table: "theirs", Key: []string{"\xff"}})), "theirs.id")
 	})
+}
+
+func TestAnExplanationRefusesARepeatedInsert(t *testing.T) {
+	t.Parallel()
+	db := SQLite(t)
+	createLog(db)
+	db.Exec("INSERT INTO events (seq) VALUES (-2), (0)")
+	store := db.Open(load(t, eventLog+`once = table("once", key = {"id": "text"}, insert_only = True)
+projection("once", tables = [once], on = {"Seen": lambda e: once.add(id = e.data["id"])})`), replay.Options{OnStale: replay.LeaveStale})
+	options := replay.ExplainOptions{Table: "once", Key: []string{"a"}}
+	Refused(t, Err(store.Explain(ctx, options)), "record 0", "duplicate key")
+
+	options.Until = new(int64(-1))
+	result := Must(store.Explain(ctx, options))
+	Equal(t, []int64{result.Through, result.Changes[0].Seq}, []int64{-1, -2})
 }
