@@ -81,8 +81,8 @@ type comparedTable struct {
 	external *audit.Table // or nil, if it is the store's own
 }
 
-// damage is what the checks found.
-type damage struct {
+// checkResults is what the checks found.
+type checkResults struct {
 	strays []history.Stray
 	faults [][]backend.Fault // for each table
 }
@@ -128,12 +128,12 @@ func (c *comparer) compare(session *catalog.Session) error {
 	}
 	checking, stopChecking := context.WithCancel(session.Ctx)
 	defer stopChecking()
-	var found damage
+	var found checkResults
 	// Damage to pages and to history's rows is no matter of timing, so the checks need
 	// not share the snapshot.
 	check := func() error {
 		return session.WithReadConn(checking, func(reader *catalog.Session) (err error) {
-			found, err = c.findDamage(reader)
+			found, err = c.runChecks(reader)
 			return err
 		})
 	}
@@ -192,26 +192,26 @@ func (c *comparer) describeStore(session *catalog.Session) error {
 	return nil
 }
 
-func (c *comparer) findDamage(session *catalog.Session) (damage, error) {
+func (c *comparer) runChecks(session *catalog.Session) (checkResults, error) {
 	strays, err := session.History().Strays(session.Carriers(), max(1, c.maxDiffs))
 	if err != nil {
-		return damage{}, err
+		return checkResults{}, err
 	}
-	found := damage{strays: strays, faults: make([][]backend.Fault, len(c.tables))}
+	found := checkResults{strays: strays, faults: make([][]backend.Fault, len(c.tables))}
 	for i, t := range c.tables {
 		if t.external != nil || session.Table(t.Shape.Name) == nil {
 			continue
 		}
 		found.faults[i], err = session.Tx.Verify(t.Shape.Name)
 		if err != nil {
-			return damage{}, err
+			return checkResults{}, err
 		}
 	}
 	return found, nil
 }
 
 // conclude adds what the checks found, and gives the verdict.
-func (c *comparer) conclude(found damage) {
+func (c *comparer) conclude(found checkResults) {
 	for _, stray := range found.strays {
 		c.result.Strays = append(c.result.Strays, Stray(stray))
 	}

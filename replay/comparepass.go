@@ -62,6 +62,7 @@ func (c *comparer) replay(session *catalog.Session) error {
 	expect := func(change data.Change) error { return diffs[change.Table].Expect(change) }
 	err = pipeline.WriteBehind(expect, func(sink data.Sink) error { return c.replayPastStops(session, pass, replay, sink) })
 	c.result.Records = replay.Records()
+	c.result.Start = replay.First()
 	return err
 }
 
@@ -138,6 +139,7 @@ func (c *comparer) compareTable(session *catalog.Session, t *comparedTable) (_ T
 
 	err = t.diff.Walk(session.Ctx, func(d diff.Difference) error {
 		result.count(d)
+		result.measure(d, c.result.Start, c.result.Head)
 		result.noteWrongType(t.Table, d.Stored)
 		if len(result.Diffs) < c.maxDiffs {
 			result.Diffs = append(result.Diffs, publicDiff(d, t.Shape, t.diff.StoredColumns()))
@@ -150,10 +152,16 @@ func (c *comparer) compareTable(session *catalog.Session, t *comparedTable) (_ T
 		}
 		return nil
 	})
-	if damage := t.diff.Damage(); damage != nil {
-		result.note(CorruptTable, damage.Error())
+	if err != nil {
+		return TableComparison{}, nil, err
 	}
-	if patch != nil && err == nil {
+	if corruption := t.diff.Damage(); corruption != nil {
+		result.note(CorruptTable, corruption.Error())
+	}
+	if err := result.Damage.readTimes(session.History()); err != nil {
+		return TableComparison{}, nil, err
+	}
+	if patch != nil {
 		repairs, err = patch.Statements()
 	}
 	return result, repairs, err

@@ -1,12 +1,9 @@
 package replay
 
 import (
-	"encoding/json"
 	"fmt"
-	"math"
 	"strings"
-
-	"github.com/refold/refold/internal/data"
+	"time"
 )
 
 // Comparison is how stored rows differ from a replay of history.
@@ -31,6 +28,8 @@ type Comparison struct {
 	Problems []Problem `json:"problems"`
 	// Warnings names what projections expect of an adopted log, and it never has.
 	Warnings []string `json:"warnings"`
+	// Start is the seq of the first record that was read, or 0.
+	Start int64 `json:"start"`
 }
 
 // TableComparison is how one table differs from the Rows that it should have.
@@ -42,6 +41,27 @@ type TableComparison struct {
 	// Diffs is the first differences, in key order.
 	Diffs    []Diff    `json:"diffs"`
 	Problems []Problem `json:"problems"`
+	// Damage is the shape of all the differences. It is nil if no row differs.
+	Damage *Damage `json:"damage,omitempty"`
+}
+
+// Damage says where in history a table's differences fall, and in which columns.
+type Damage struct {
+	// First and Last are the earliest and the latest of the records that wrote or removed a key
+	// which differs. They are nil if no record did.
+	First *Moment `json:"first"`
+	Last  *Moment `json:"last"`
+	// Columns counts, for each column, the changed rows in which it differs.
+	Columns map[string]int64 `json:"columns"`
+	// Spread divides the seqs from the comparison's Start to its Head into at most 100 equal parts,
+	// and counts the differences whose record is in each.
+	Spread []int64 `json:"spread"`
+}
+
+// Moment is a record's place in history, and its time if the log has times.
+type Moment struct {
+	Seq int64     `json:"seq"`
+	At  time.Time `json:"ts,omitzero"`
 }
 
 // Equal reports whether the table is as it should be.
@@ -60,76 +80,26 @@ type Diff struct {
 	// Seq is the record that last wrote or removed the key in the replay, or 0 if
 	// none did.
 	Seq int64 `json:"seq"`
+	// TimeColumns names the columns whose cells count microseconds since 1970.
+	TimeColumns []string `json:"-"`
 }
 
 // String renders the difference as one printable line.
 func (d Diff) String() string {
+	times := d.TimeColumns
 	switch {
 	case d.Stored == nil:
-		return fmt.Sprintf("missing  %s  (expected from record %d)", d.Expected, d.Seq)
+		return fmt.Sprintf("missing  %s  (expected from record %d)", d.Expected.Describe(times), d.Seq)
 	case d.Expected == nil && d.Seq == 0:
-		return fmt.Sprintf("extra    %s  (no record wrote it)", d.Stored)
+		return fmt.Sprintf("extra    %s  (no record wrote it)", d.Stored.Describe(times))
 	case d.Expected == nil:
-		return fmt.Sprintf("extra    %s  (removed by record %d)", d.Stored, d.Seq)
+		return fmt.Sprintf("extra    %s  (removed by record %d)", d.Stored.Describe(times), d.Seq)
 	}
 	var changes []string
 	for _, name := range d.Columns {
-		changes = append(changes, name+" is "+d.Stored.value(name)+", should be "+d.Expected.value(name))
+		changes = append(changes, name+" is "+d.Stored.Show(name, times)+", should be "+d.Expected.Show(name, times))
 	}
-	return fmt.Sprintf("changed  %s: %s  (expected from record %d)", d.Key, strings.Join(changes, "; "), d.Seq)
-}
-
-// Row is a row's columns, in order. Its JSON form is an object.
-type Row []Cell
-
-// Cell is one column of a row.
-type Cell struct {
-	Column string
-	// Value is as the database holds it: nil, an int64, a float64, a string or a []byte.
-	// A native time is RFC 3339 text.
-	Value any
-}
-
-func (r Row) value(column string) string {
-	for _, c := range r {
-		if c.Column == column {
-			return data.FromDriver(c.Value).String()
-		}
-	}
-	return "absent"
-}
-
-// String renders the row as name=value pairs, printable and with long values cut.
-func (r Row) String() string {
-	pairs := make([]string, len(r))
-	for i, c := range r {
-		pairs[i] = c.Column + "=" + data.FromDriver(c.Value).String()
-	}
-	return strings.Join(pairs, " ")
-}
-
-// MarshalJSON writes an object, or null for a nil Row. Bytes are base64, and a
-// number that JSON lacks is a string such as "+Inf".
-func (r Row) MarshalJSON() ([]byte, error) {
-	if r == nil {
-		return []byte("null"), nil
-	}
-	members := make([]string, len(r))
-	for i, c := range r {
-		if x, ok := c.Value.(float64); ok && (math.IsInf(x, 0) || math.IsNaN(x)) {
-			c.Value = data.Real(x).String()
-		}
-		name, err := json.Marshal(c.Column)
-		if err != nil {
-			return nil, err
-		}
-		value, err := json.Marshal(c.Value)
-		if err != nil {
-			return nil, err
-		}
-		members[i] = string(name) + ":" + string(value)
-	}
-	return []byte("{" + strings.Join(members, ",") + "}"), nil
+	return fmt.Sprintf("changed  %s: %s  (expected from record %d)", d.Key.Describe(times), strings.Join(changes, "; "), d.Seq)
 }
 
 // Problem is something wrong with a table, beyond its rows.

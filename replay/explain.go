@@ -46,6 +46,8 @@ type Explanation struct {
 	Warnings []string `json:"warnings"`
 	// Problems says why the table could not be read, if it could not.
 	Problems []Problem `json:"problems"`
+	// TimeColumns names the columns whose cells count microseconds since 1970.
+	TimeColumns []string `json:"-"`
 }
 
 // RowChange is what one record did to a row. Before or After is nil where there is no row.
@@ -111,6 +113,8 @@ func newExplainer(session *catalog.Session, options ExplainOptions) (*explainer,
 		Through:  publicSeq(through),
 		Warnings: []string{},
 		Problems: []Problem{},
+
+		TimeColumns: timeColumns(t.Shape),
 	}
 	return e, nil
 }
@@ -240,6 +244,9 @@ func (e *explainer) replay(options Options) error {
 	pass, err := fold.NewPass(fold.Config{Layout: session.Schema.Layout, Shares: shares, Ground: fold.Nothing{}, Watch: watch})
 	if err != nil {
 		return err
+	}
+	if skipped := len(session.Skipped()); skipped > 0 {
+		e.warn("the replay passed over the records on the skip list, which has %d", skipped)
 	}
 	replay := fold.NewReplay(pass)
 	if err := replay.ReportProgress(session.History(), e.through, options.Progress); err != nil {

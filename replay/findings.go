@@ -3,7 +3,6 @@ package replay
 import (
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/data"
@@ -93,18 +92,9 @@ func publicDiff(d diff.Difference, shape *data.Shape, storedColumns []string) Di
 		Expected: rowOf(shape, names, d.Expected),
 		Columns:  append([]string{}, d.Changed...),
 		Seq:      d.Origin.Seq,
-	}
-}
 
-func rowOf(shape *data.Shape, names []string, values []data.Value) Row {
-	var row Row
-	for i, v := range values {
-		if t, isTime := v.Time(); isTime && shape.Columns[shape.Index(names[i])].Type == data.TypeTimestamp {
-			v = data.Text(t.Format(time.RFC3339Nano))
-		}
-		row = append(row, Cell{Column: names[i], Value: v.Driver()})
+		TimeColumns: timeColumns(shape),
 	}
-	return row
 }
 
 func publicKindCounts(counts []catalog.KindCount) []KindCount {

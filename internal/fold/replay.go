@@ -15,6 +15,7 @@ type Replay struct {
 	span history.Span // its After moves on with each run
 
 	records        int64
+	first          int64 // the seq of the first of them
 	total          int64
 	countedThrough int64 // the seq at which total was counted
 	progress       func(done, total int64)
@@ -57,6 +58,9 @@ func (r *Replay) Position() int64 { return r.span.After }
 // Records returns how many records have been read.
 func (r *Replay) Records() int64 { return r.records }
 
+// First returns the seq of the first record that was read, or 0.
+func (r *Replay) First() int64 { return r.first }
+
 // Limit ends a run before the head. The zero Limit does not.
 type Limit struct {
 	Records int
@@ -76,6 +80,9 @@ func (r *Replay) Run(ctx context.Context, from history.Reader, head int64, limit
 	through, err := from.Scan(span, record, func() error {
 		if err := r.pass.Apply(sink); err != nil {
 			return err
+		}
+		if r.records == 0 {
+			r.first = record.Header.Seq
 		}
 		r.records++
 		if r.records%1024 == 0 {

@@ -2,6 +2,8 @@ package replaycli
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/refold/refold/internal/cli"
@@ -56,11 +58,34 @@ func details(t replay.TableComparison) (lines []string) {
 	for _, p := range t.Problems {
 		lines = append(lines, strings.ReplaceAll(string(p.Code), "_", " ")+": "+cli.Line(p.Detail))
 	}
+	lines = append(lines, describeDamage(t.Damage)...)
 	for _, d := range t.Diffs {
 		lines = append(lines, d.String())
 	}
 	if more := t.Missing + t.Extra + t.Changed - int64(len(t.Diffs)); more > 0 {
 		lines = append(lines, fmt.Sprintf("and %s more; --max-diffs shows them", cli.Number(more)))
+	}
+	return lines
+}
+
+// describeDamage says where a table's differences fall.
+func describeDamage(damage *replay.Damage) (lines []string) {
+	if damage == nil {
+		return nil
+	}
+	if first, last := damage.First, damage.Last; first != nil {
+		span := fmt.Sprintf("record %d%s", first.Seq, describeTime(first.At))
+		if last.Seq != first.Seq {
+			span = fmt.Sprintf("from %s to record %d%s", span, last.Seq, describeTime(last.At))
+		}
+		lines = append(lines, "in history: "+span)
+	}
+	var counts []string
+	for _, column := range slices.Sorted(maps.Keys(damage.Columns)) {
+		counts = append(counts, cli.Line(column)+" in "+cli.Count(damage.Columns[column], "row"))
+	}
+	if counts != nil {
+		lines = append(lines, "by column: "+strings.Join(counts, ", "))
 	}
 	return lines
 }
@@ -87,7 +112,8 @@ func notes(result replay.Comparison) (lines []string) {
 func warnings(unknown []replay.KindCount, others []string) []string {
 	var lines []string
 	for _, k := range unknown {
-		lines = append(lines, fmt.Sprintf("this build does not declare the kind %q, and passes over its %s", k.Kind, cli.Count(k.Records, "record")))
+		const format = "this build does not declare the kind %q, and passes over its %s"
+		lines = append(lines, fmt.Sprintf(format, k.Kind, cli.Count(k.Records, "record")))
 	}
 	return append(lines, others...)
 }

@@ -61,17 +61,19 @@ func (e *explain) run(c *command, cmd *cobra.Command, target string) (err error)
 }
 
 func describeExplanation(e replay.Explanation) string {
+	describeRow := func(row replay.Row) string {
+		if row == nil {
+			return "no row"
+		}
+		return row.Describe(e.TimeColumns)
+	}
 	var text strings.Builder
 	for _, change := range e.Changes {
-		at := ""
-		if !change.At.IsZero() { // An adopted log may have no times.
-			at = " at " + change.At.UTC().Format(time.RFC3339Nano)
-		}
-		fmt.Fprintf(&text, "record %d (%s)%s\n", change.Seq, cli.Line(change.Kind), at)
+		fmt.Fprintf(&text, "record %d (%s)%s\n", change.Seq, cli.Line(change.Kind), describeTime(change.At))
 		fmt.Fprintf(&text, "  before  %s\n  after   %s\n", describeRow(change.Before), describeRow(change.After))
 	}
 	if len(e.Changes) == 0 {
-		fmt.Fprintf(&text, "no record up to then wrote %s\n", e.Key)
+		fmt.Fprintf(&text, "no record up to then wrote %s\n", describeRow(e.Key))
 	}
 	if len(e.Problems) > 0 {
 		fmt.Fprintf(&text, "the stored row cannot be read: %s\n", cli.Line(e.Problems[0].Detail))
@@ -84,9 +86,10 @@ func describeExplanation(e replay.Explanation) string {
 	return text.String()
 }
 
-func describeRow(row replay.Row) string {
-	if row == nil {
-		return "no row"
+// describeTime returns " at TIME", or "" for a record of a log that has no times.
+func describeTime(at time.Time) string {
+	if at.IsZero() {
+		return ""
 	}
-	return row.String()
+	return " at " + at.UTC().Format(time.RFC3339Nano)
 }
