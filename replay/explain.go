@@ -241,7 +241,7 @@ func (e *explainer) replay(options Options) error {
 		shares[i].Silent = true
 	}
 	watch := &fold.Watch{Table: e.table, Key: e.key, Saw: e.noteWrite}
-	pass, err := fold.NewPass(fold.Config{Layout: session.Schema.Layout, Shares: shares, Ground: fold.Nothing{}, Watch: watch})
+	pass, err := fold.NewPass(fold.Config{Layout: session.Schema.Layout, Shares: shares, Ground: fold.Nothing{}, Watcher: watch})
 	if err != nil {
 		return err
 	}
@@ -261,7 +261,7 @@ func (e *explainer) noteWrite(by history.Header, row string) {
 	change := RowChange{Seq: by.Seq, Kind: by.Kind, At: by.At, After: e.publicRow(row)}
 	if n := len(e.result.Changes); n > 0 {
 		if e.duplicate == nil && !slices.Contains(e.owner.Fold.Keeps, e.table.Declared) {
-			e.duplicate = history.Blame(by, &data.DuplicateError{Table: e.table.Shape, Key: e.key})
+			e.duplicate = history.BlameDuplicate(by, e.owner.Name, &data.DuplicateError{Table: e.table.Shape, Key: e.key})
 		}
 		last := &e.result.Changes[n-1]
 		if last.Seq == by.Seq {

@@ -28,6 +28,17 @@ type RebuildOptions struct {
 	// puts them back. History keeps them. The change makes every projection stale,
 	// and stands even if the rebuild then fails, unless it is a dry run.
 	Skip, Unskip []int64
+	// SkipRanges and UnskipRanges do the same for every record in a range.
+	SkipRanges, UnskipRanges []SeqRange
+	// FindAll has a dry run that meets a bad record go on, and fail with a [BadRecordsError].
+	FindAll bool
+}
+
+// SeqRange is the seqs from First through Last. Not each of them need have a record.
+type SeqRange struct{ First, Last int64 }
+
+func (o RebuildOptions) editsSkipList() bool {
+	return len(o.Skip)+len(o.Unskip)+len(o.SkipRanges)+len(o.UnskipRanges) > 0
 }
 
 // Report describes a rebuild.
@@ -87,7 +98,7 @@ func (s *Store) Rebuild(ctx context.Context, options RebuildOptions) (Report, er
 	if options.DryRun && options.Online {
 		return Report{}, errors.New("a dry run rolls one transaction back, so it cannot be online; compare instead, which blocks no writer")
 	}
-	if len(chosen) == 0 && len(s.schema.Audits) > 0 && len(options.Skip)+len(options.Unskip) == 0 {
+	if len(chosen) == 0 && len(s.schema.Audits) > 0 && !options.editsSkipList() {
 		report := publicReport(rebuild.Result{})
 		report.Warnings = append(report.Warnings, "a rebuild never writes an external table; a comparison can write its repair as a patch")
 		return report, nil

@@ -1,9 +1,7 @@
 package replay
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/refold/refold/internal/backend"
@@ -39,7 +37,7 @@ func (r *rebuildRequest) run(ctx context.Context) (rebuild.Result, error) {
 			return rebuild.Result{}, err
 		}
 	}
-	if len(r.options.Skip)+len(r.options.Unskip) > 0 {
+	if r.options.editsSkipList() {
 		if err := r.store.db.Transact(ctx, backend.Write, r.editSkipList); err != nil {
 			return rebuild.Result{}, err
 		}
@@ -51,10 +49,31 @@ func (r *rebuildRequest) run(ctx context.Context) (rebuild.Result, error) {
 }
 
 func (r *rebuildRequest) editSkipList(session *catalog.Session) error {
+	if err := r.expandRanges(session); err != nil {
+		return err
+	}
 	if err := r.noteLapsedSkips(session); err != nil {
 		return err
 	}
 	return session.EditSkipList(r.options.Skip, r.options.Unskip)
+}
+
+// expandRanges turns the options' ranges into the seqs that they stand for.
+func (r *rebuildRequest) expandRanges(session *catalog.Session) error {
+	o := &r.options
+	for _, span := range o.SkipRanges {
+		seqs, err := session.RecordsToSkip(span.First, span.Last)
+		if err != nil {
+			return err
+		}
+		o.Skip = slices.Concat(o.Skip, seqs)
+	}
+	for _, span := range o.UnskipRanges {
+		seqs := slices.DeleteFunc(session.Skipped(), func(seq int64) bool { return seq < span.First || seq > span.Last })
+		o.Unskip = slices.Concat(o.Unskip, seqs)
+	}
+	o.SkipRanges, o.UnskipRanges = nil, nil
+	return nil
 }
 
 func (r *rebuildRequest) noteLapsedSkips(session *catalog.Session) error {
@@ -64,38 +83,15 @@ func (r *rebuildRequest) noteLapsedSkips(session *catalog.Session) error {
 }
 
 func (r *rebuildRequest) runPlain(ctx context.Context) (result rebuild.Result, err error) {
-	err = r.store.db.TransactUncached(ctx, backend.Bulk, func(session *catalog.Session) (err error) {
-		result, err = r.rebuildIn(session)
+	err = r.store.db.TransactUncached(ctx, backend.Bulk, func(session *catalog.Session) error {
+		job, err := r.chooseJob(session)
+		if err != nil {
+			return err
+		}
+		result, err = rebuild.Plain(session, job)
 		return err
 	})
 	return result, err
-}
-
-var errDryRun = errors.New("a dry run rolls back")
-
-func (r *rebuildRequest) runDry(ctx context.Context) (result rebuild.Result, err error) {
-	err = r.store.db.TransactUncached(ctx, backend.Bulk, func(session *catalog.Session) (err error) {
-		if err := rebuild.DropScratch(session.Tx); err != nil {
-			return err
-		}
-		if err := r.editSkipList(session); err != nil {
-			return err
-		}
-		result, err = r.rebuildIn(session)
-		return cmp.Or(err, errDryRun)
-	})
-	if errors.Is(err, errDryRun) {
-		return result, nil
-	}
-	return result, err
-}
-
-func (r *rebuildRequest) rebuildIn(session *catalog.Session) (rebuild.Result, error) {
-	job, err := r.chooseJob(session)
-	if err != nil {
-		return rebuild.Result{}, err
-	}
-	return rebuild.Plain(session, job)
 }
 
 func (r *rebuildRequest) runOnline(ctx context.Context) (result rebuild.Result, err error) {

@@ -43,7 +43,9 @@ type App struct {
 	Failed func(error)
 	// RebuildCommand and Database make the command lines that errors advise.
 	RebuildCommand, Database string
-	name                     string
+	// TriedSkipping is what a dry run was told to skip, and a comma, since its advice must skip that too.
+	TriedSkipping string
+	name          string
 }
 
 // Timeout returns --timeout as replay.Options takes it.

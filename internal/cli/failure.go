@@ -56,10 +56,7 @@ func (a *App) classify(err error) *Failure {
 	}
 	f := &Failure{Exit: ExitFailed, Code: "failed", Message: err.Error()}
 	if e, ok := errors.AsType[*capability.RecordError](err); ok {
-		f.Code = "bad_record"
-		f.Facts = map[string]any{"seq": e.Seq, "kind": e.Kind, "projection": e.Projection, "table": e.Table, "column": e.Column}
-		f.Message += "; the tables are as they were. Correct the code, or leave the record out: " + a.RebuildLine("--skip", fmt.Sprint(e.Seq))
-		return f
+		return a.badRecords(err, e)
 	}
 	if e, ok := errors.AsType[*replay.StaleError](err); ok {
 		f.Code = string(e.State)
@@ -86,6 +83,39 @@ func (a *App) classify(err error) *Failure {
 		f.Message += ". If its history is whole, make a sound copy, and otherwise restore a backup. To copy it, " + advice.Copy
 	}
 	return f
+}
+
+// badRecords reports the first bad record, and any others that a dry run has found.
+func (a *App) badRecords(err error, first *capability.RecordError) *Failure {
+	f := &Failure{Exit: ExitFailed, Code: "bad_record", Message: err.Error(), Facts: recordFacts(first)}
+	all, listed := errors.AsType[*replay.BadRecordsError](err)
+	if !listed {
+		f.Message += "; the tables are as they were. Correct the code, or leave the record out: "
+		f.Message += a.RebuildLine("--skip", fmt.Sprint(first.Seq))
+		return f
+	}
+	var seqs []int64
+	var records []map[string]any
+	f.Message = ""
+	for _, bad := range all.Records {
+		facts := recordFacts(bad)
+		facts["cause"] = bad.Err.Error()
+		records = append(records, facts)
+		seqs = append(seqs, bad.Seq)
+		f.Message += Line(bad.Error()) + "\n"
+	}
+	f.Facts["records"] = records
+	f.Facts["more"] = all.More
+	f.Message += "found " + Count(int64(len(seqs)), "bad record")
+	if all.More {
+		f.Message += ", and looked no further"
+	}
+	f.Message += "; the tables are as they were. Correct the code, or leave them out: " + a.RebuildLine("--skip", a.TriedSkipping+SeqRanges(seqs))
+	return f
+}
+
+func recordFacts(e *capability.RecordError) map[string]any {
+	return map[string]any{"seq": e.Seq, "kind": e.Kind, "projection": e.Projection, "table": e.Table, "column": e.Column}
 }
 
 func (a *App) report(ran *cobra.Command, err error) int {

@@ -90,9 +90,23 @@ func Seqs(seqs []int64) string {
 	return strings.Join(texts, ",")
 }
 
-// BriefSeqs lists rising seqs for a person: runs as ranges, and only the first few.
+// SeqRanges lists rising seqs as --skip takes them, with runs as ranges.
+func SeqRanges(seqs []int64) string {
+	text, _ := listRuns(seqs, len(seqs))
+	return text
+}
+
+// BriefSeqs is SeqRanges for a person, with only the first few runs.
 func BriefSeqs(seqs []int64) string {
-	const most = 10
+	text, left := listRuns(seqs, 10)
+	if left > 0 {
+		return fmt.Sprintf("%s and %s more", text, Number(int64(left)))
+	}
+	return text
+}
+
+// listRuns lists at most some runs of seqs, and counts the seqs that are left.
+func listRuns(seqs []int64, most int) (text string, left int) {
 	var parts []string
 	for len(seqs) > 0 && len(parts) < most {
 		n := 1
@@ -106,8 +120,5 @@ func BriefSeqs(seqs []int64) string {
 		}
 		seqs = seqs[n:]
 	}
-	if len(seqs) > 0 {
-		return fmt.Sprintf("%s and %s more", strings.Join(parts, ","), Number(int64(len(seqs))))
-	}
-	return strings.Join(parts, ",")
+	return strings.Join(parts, ","), len(seqs)
 }

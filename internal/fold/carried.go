@@ -41,9 +41,11 @@ func (c *carried) Delete(key []byte) {
 	}
 }
 
-// note tells the watch, the groups and the next drain, if there are any, that a key's row has changed.
+// note tells the watcher, the groups and the next drain, if there are any, that a key's row has changed.
 func (c *carried) note(packedKey []byte, before string, after []byte) {
-	c.buffer.tellWatch(packedKey, after)
+	if c.buffer.watcher != nil {
+		c.buffer.watcher.changed(c, packedKey, before, after)
+	}
 	if c.groups.groupings == nil && c.written == nil {
 		return
 	}

@@ -22,7 +22,9 @@ type Inserts struct {
 // Add inserts a packed row, whose first keyLen bytes are its key. A duplicate key is
 // found by the sink.
 func (o *Inserts) Add(row []byte, keyLen int) {
-	o.buffer.tellWatch(row[:keyLen], row)
+	if o.buffer.watcher != nil {
+		o.buffer.watcher.inserted(&o.buffer, row[:keyLen], row)
+	}
 	if o.buffer.unwanted {
 		return
 	}

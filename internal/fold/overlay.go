@@ -99,7 +99,7 @@ type buffer struct {
 	table *table.Table
 	// unwanted says that the rows go to no sink.
 	unwanted bool
-	watch    *Watch // or nil
+	watcher  Watcher // or nil
 	record   *history.Current
 	maxRows  int
 	// wantsDrain is the pass's. Setting it has the pass drain full overlays once the

@@ -17,7 +17,7 @@ type Config struct {
 	Ground Ground
 	// BufferRows is how many rows make an overlay full.
 	BufferRows int
-	Watch      *Watch // or nil
+	Watcher    Watcher // or nil
 }
 
 // Share is a projection in a pass, which is given the records after one seq and through another.
@@ -47,7 +47,7 @@ type Pass struct {
 	layout     *history.Layout
 	ground     Ground
 	bufferRows int
-	watch      *Watch
+	watcher    Watcher
 
 	record     *history.Current
 	after      int64            // no projection is given a record at or before this seq
@@ -72,7 +72,7 @@ func NewPass(config Config) (*Pass, error) {
 		layout:     layout,
 		ground:     config.Ground,
 		bufferRows: config.BufferRows,
-		watch:      config.Watch,
+		watcher:    config.Watcher,
 		record:     layout.NewCurrent(),
 		after:      history.Start,
 		readers:    make([]int, len(layout.Capabilities)),

@@ -74,14 +74,12 @@ func (s *Scope) Consult(declared *table.Table) State {
 // newBuffer gives a declared table the name that the projection stores it under.
 func (s *Scope) newBuffer(declared *table.Table) buffer {
 	b := buffer{table: declared, unwanted: true, record: s.Record, maxRows: s.pass.bufferRows, wantsDrain: &s.pass.wantsDrain}
+	b.watcher = s.pass.watcher
 	for _, t := range s.share.Projection.Tables {
 		if t.Declared == declared {
 			b.table = t
 			b.unwanted = s.share.Silent
 		}
-	}
-	if watch := s.pass.watch; watch != nil && watch.Table == b.table {
-		b.watch = watch
 	}
 	return b
 }

@@ -5,7 +5,14 @@ import (
 	"github.com/refold/refold/internal/table"
 )
 
-// Watch follows one key of one table through a pass over [Nothing].
+// Watcher is told of each write of a pass over [Nothing]. It is a [Watch] or a trial. Rows and keys are packed.
+type Watcher interface {
+	inserted(into *buffer, key, row []byte)
+	// changed is told of a row that was put or deleted. Where there is no row, before or after is empty.
+	changed(in *carried, key []byte, before string, after []byte)
+}
+
+// Watch follows one key of one table.
 type Watch struct {
 	Table *table.Table
 	Key   string // packed
@@ -13,9 +20,12 @@ type Watch struct {
 	Saw func(by history.Header, row string)
 }
 
-// tellWatch reports a write to the table's watch, if it has one and that is on this key.
-func (b *buffer) tellWatch(key, row []byte) {
-	if b.watch != nil && b.watch.Key == string(key) {
-		b.watch.Saw(b.record.Header, string(row))
+func (w *Watch) inserted(into *buffer, key, row []byte) {
+	if into.table == w.Table && string(key) == w.Key {
+		w.Saw(into.record.Header, string(row))
 	}
+}
+
+func (w *Watch) changed(in *carried, key []byte, _ string, after []byte) {
+	w.inserted(&in.buffer, key, after)
 }

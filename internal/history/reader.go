@@ -82,6 +82,20 @@ func (r Reader) CountAll(after, through int64) (int64, error) {
 	return backend.Integer(r.DB.Stream("SELECT count(*)"+s.from(), s.args...))
 }
 
+// Seqs returns the seqs of the records from first through last, skipped or not, up to a limit.
+func (r Reader) Seqs(first, last int64, limit int) ([]int64, error) {
+	s := r.newStatement()
+	s.keepSeqs(max(first, Start+1)-1, last)
+	var seqs []int64
+	for row, err := range backend.Limited(r.DB, s.sql(), s.args, limit) {
+		if err != nil {
+			return nil, err
+		}
+		seqs = append(seqs, row[seqColumn].Int)
+	}
+	return seqs, nil
+}
+
 // HasAnyRow reports whether there is a record at seq, skipped or not, or a stray row.
 func (r Reader) HasAnyRow(seq int64) (bool, error) {
 	positions := maps.Clone(r.History.Layout().Sources)
@@ -219,5 +233,6 @@ func (r Reader) copyRows(to backend.Tx, from *backend.Table, shape *data.Shape, 
 // is none. It passes over skipped ones.
 func (r Reader) NextOfKind(kind string, after int64) (int64, error) {
 	sql := "SELECT seq FROM " + backend.Quote(r.History.Layout().Header.Name) + " WHERE kind = $1 AND seq > $2 ORDER BY seq"
-	return backend.Integer(r.withoutSkipped(backend.Limited(r.DB, sql, backend.Args{data.Text(kind), data.Int(after)}, len(r.Stored.Skipped)+1)))
+	rows := backend.Limited(r.DB, sql, backend.Args{data.Text(kind), data.Int(after)}, len(r.Stored.Skipped)+1)
+	return backend.Integer(r.withoutSkipped(rows))
 }

@@ -75,6 +75,14 @@ func Blame(record Header, err error) *RecordError {
 	return e
 }
 
+// BlameDuplicate blames a record for a key that a projection's table has already.
+func BlameDuplicate(record Header, projection string, duplicate *data.DuplicateError) *RecordError {
+	e := &RecordError{Seq: record.Seq, Kind: record.Kind, Projection: projection, Err: duplicate}
+	e.Table = duplicate.Table.Name
+	e.Column = strings.Join(duplicate.Table.KeyNames(), ", ")
+	return e
+}
+
 func (e *RecordError) Error() string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "record %d", e.Seq)

@@ -41,11 +41,12 @@ func Rebuild(schema replay.Schema, options Options) {
 	flags := root.Flags()
 	flags.BoolVar(&r.request.IfStale, "if-stale", false, "only projections whose stamp, tables or position are out of date")
 	flags.BoolVar(&r.status, "status", false, "write nothing; list each projection's state and why")
-	flags.BoolVar(&r.request.DryRun, "dry-run", false, "replay and report, then roll back")
+	flags.BoolVar(&r.request.DryRun, "dry-run", false, "replay and report, or list every bad record, then roll back")
 	flags.BoolVar(&r.request.Online, "online", false, "build beside the live tables while writers go on, then switch")
-	flags.Int64SliceVar(&r.request.Skip, "skip", nil, "leave the records `SEQ,...` out of every replay from now on")
-	flags.Int64SliceVar(&r.request.Unskip, "unskip", nil, "put the records `SEQ,...` back")
-	flags.Lookup("skip").DefValue, flags.Lookup("unskip").DefValue = "", "" // rather than "(default [])"
+	skip := &seqList{seqs: &r.request.Skip, ranges: &r.request.SkipRanges}
+	unskip := &seqList{seqs: &r.request.Unskip, ranges: &r.request.UnskipRanges}
+	flags.Var(skip, "skip", "leave the records `SEQ,FIRST-LAST,...` out of every replay")
+	flags.Var(unskip, "unskip", "put the records `SEQ,FIRST-LAST,...` back")
 	flags.StringSliceVar(&r.drop, "drop", nil, "remove the retired projections `NAME,...` and their tables, or forget subscriptions")
 	flags.StringVar(&r.into, "into", "", "leave DB alone; write its history and fresh projections to a new SQLite `FILE`")
 	r.until.addFlags(flags, "--into")
@@ -101,6 +102,9 @@ func (r *rebuild) run(cmd *cobra.Command, args []string) error {
 	if r.init {
 		return r.printSchemaFile(cmd.Context(), cmp.Or(r.log, args[0]))
 	}
+	if skip := cmd.Flags().Lookup("skip"); skip.Changed {
+		r.TriedSkipping = strings.ReplaceAll(skip.Value.String(), " ", "") + ","
+	}
 	if r.until.seq < 0 {
 		return cli.Usage("--until cannot be negative")
 	}
@@ -130,6 +134,7 @@ func (r *rebuild) printSchemaFile(ctx context.Context, target string) error {
 
 func (r *rebuild) rebuild(ctx context.Context, store *replay.Store) error {
 	r.request.Only = r.only
+	r.request.FindAll = r.request.DryRun
 	return r.show(store.Rebuild(ctx, r.request))
 }
 

@@ -214,15 +214,10 @@ func (s *Schema) BlameDuplicate(err error) error {
 	if !ok {
 		return err
 	}
-	e := &history.RecordError{
-		Seq:    duplicate.Origin.Seq,
-		Kind:   s.Layout.Kinds[duplicate.Origin.Kind].Name,
-		Table:  duplicate.Table.Name,
-		Column: strings.Join(duplicate.Table.KeyNames(), ", "),
-		Err:    duplicate,
+	record := history.Header{Seq: duplicate.Origin.Seq, Kind: s.Layout.Kinds[duplicate.Origin.Kind].Name}
+	projection := ""
+	if owner := s.owners[duplicate.Table.Name]; owner != nil {
+		projection = owner.Name
 	}
-	if owner := s.owners[e.Table]; owner != nil {
-		e.Projection = owner.Name
-	}
-	return e
+	return history.BlameDuplicate(record, projection, duplicate)
 }

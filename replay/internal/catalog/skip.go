@@ -79,6 +79,24 @@ func (s *Session) EditSkipList(add, remove []int64) error {
 	return s.saveSkipList(slices.Sorted(maps.Keys(wanted)), add)
 }
 
+// RecordsToSkip returns the seqs of the records in a range that is to be skipped.
+func (s *Session) RecordsToSkip(first, last int64) ([]int64, error) {
+	const most = 100_000 // The catalog holds each one, and every process reads that.
+	if last > s.Head {
+		return nil, fmt.Errorf("the range %d-%d goes past the head, which is %d", first, last, s.Head)
+	}
+	seqs, err := s.History().Seqs(first, last, most+1)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(seqs) == 0:
+		return nil, fmt.Errorf("there is no record in the range %d-%d; the head is %d", first, last, s.Head)
+	case len(seqs) > most:
+		return nil, fmt.Errorf("the range %d-%d is over the limit of 100,000 records; have the handler pass over them instead", first, last)
+	}
+	return seqs, nil
+}
+
 // checkSkippable also allows a seq that has no record but has a stray row, since skipping
 // is how such a row is set aside.
 func (s *Session) checkSkippable(seq int64) error {
