@@ -11,6 +11,7 @@ import (
 	"github.com/refold/refold/internal/history"
 	"github.com/refold/refold/internal/observe"
 	"github.com/refold/refold/internal/pipeline"
+	"github.com/refold/refold/internal/progress"
 	"github.com/refold/refold/internal/table"
 	"github.com/refold/refold/replay/internal/audit"
 	"github.com/refold/refold/replay/internal/catalog"
@@ -46,6 +47,7 @@ func (s *Store) Compare(ctx context.Context, options CompareOptions) (Comparison
 	}
 	c := &comparer{store: s, projections: chosen, audits: s.schema.OnlyAudits(options.Only), patch: options.Patch}
 	c.maxDiffs = max(0, cmp.Or(options.MaxDiffs, 20))
+	c.meter = progress.New(s.options.OverallProgress)
 	defer c.close()
 	ctx, end := s.observer.Start(ctx, observe.Compare)
 	err = s.transactUncached(ctx, backend.Snapshot, c.compare)
@@ -66,6 +68,7 @@ type comparer struct {
 	projections []*catalog.Projection
 	audits      []*catalog.Projection
 	maxDiffs    int
+	meter       *progress.Meter
 	patch       io.Writer // or nil
 	tables      []*comparedTable
 	result      Comparison
@@ -142,6 +145,7 @@ func (c *comparer) compare(session *catalog.Session) error {
 		if err != nil {
 			stopChecking()
 		}
+		c.meter.Begin("checking pages", 1)
 		return err
 	})
 	if err := cmp.Or(err, checkErr); err != nil {

@@ -19,6 +19,7 @@ import (
 // This file is a comparison's replay, and its diff of each table.
 
 func (c *comparer) replayAndDiff(session *catalog.Session) error {
+	c.meter.Begin("replaying", 0.85)
 	err := session.WithTwinConn(func(twin *catalog.Session) error {
 		var readings []diff.Reading
 		for _, t := range c.tables {
@@ -34,7 +35,9 @@ func (c *comparer) replayAndDiff(session *catalog.Session) error {
 		return err
 	}
 	var repairs []string
-	for _, t := range c.tables {
+	c.meter.Begin("comparing", 0.95)
+	for i, t := range c.tables {
+		c.meter.Step(int64(i), int64(len(c.tables)))
 		compared, statements, err := c.compareTable(session, t)
 		if err != nil {
 			return err
@@ -52,7 +55,7 @@ func (c *comparer) replay(session *catalog.Session) error {
 		return err
 	}
 	replay := fold.NewFullReplay(pass)
-	if err := replay.ReportProgress(session.History(), session.Head, c.store.options.Progress); err != nil {
+	if err := replay.ReportProgress(session.History(), session.Head, c.meter.StepAnd(c.store.options.Progress)); err != nil {
 		return err
 	}
 	diffs := map[*data.Shape]*diff.Table{}

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/refold/refold/internal/backend"
+	"github.com/refold/refold/internal/data"
+	"github.com/refold/refold/internal/progress"
 	"github.com/refold/refold/internal/sqlite"
 	"github.com/refold/refold/internal/target"
 	"github.com/refold/refold/replay/internal/catalog"
@@ -87,7 +89,10 @@ func renameToNew(from, to string) error {
 
 // copyTo makes the copy at path.
 func (s *Store) copyTo(ctx context.Context, path string, options CopyOptions) (_ Report, err error) {
+	meter := progress.New(s.options.OverallProgress)
+	meter.Begin("copying", 0.4)
 	settings := s.options
+	settings.OverallProgress = meter.Rest()
 	settings.ReadOnly = false
 	settings.RelaxedSync = false
 	config := settings.backendConfig(path, s.schema)
@@ -108,7 +113,9 @@ func (s *Store) copyTo(ctx context.Context, path string, options CopyOptions) (_
 			copied.db.Log = cmp.Or(s.db.Log, s.db.Backend)
 			copied.db.Until = &through
 		}
-		return copied.db.WriteThenYield(ctx, backend.Bulk, func(to backend.Tx) error { return from.CopyHistory(to, through) })
+		return copied.db.WriteThenYield(ctx, backend.Bulk, func(to backend.Tx) error {
+			return from.CopyHistory(&meteredCopy{Tx: to, meter: meter, tables: int64(len(s.schema.Layout.Sources))}, through)
+		})
 	})
 	if err != nil {
 		return Report{}, err
@@ -127,6 +134,19 @@ func (s *Store) copyTo(ctx context.Context, path string, options CopyOptions) (_
 		err = errors.New("another program is reading the unfinished copy; stop it, and try again")
 	}
 	return report, err
+}
+
+// meteredCopy counts history's tables as a copy seals each.
+type meteredCopy struct {
+	backend.Tx
+	meter          *progress.Meter
+	sealed, tables int64
+}
+
+func (c *meteredCopy) Seal(table *data.Shape) error {
+	c.sealed++
+	c.meter.Step(c.sealed, c.tables)
+	return c.Tx.Seal(table)
 }
 
 // lastSeq returns the seq at which history is cut by a seq and a time, either of which may be unset.

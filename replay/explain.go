@@ -14,6 +14,7 @@ import (
 	"github.com/refold/refold/internal/data"
 	"github.com/refold/refold/internal/fold"
 	"github.com/refold/refold/internal/history"
+	"github.com/refold/refold/internal/progress"
 	"github.com/refold/refold/internal/table"
 	"github.com/refold/refold/replay/internal/audit"
 	"github.com/refold/refold/replay/internal/catalog"
@@ -249,7 +250,9 @@ func (e *explainer) replay(options Options) error {
 		e.warn("the replay passed over the records on the skip list, which has %d", skipped)
 	}
 	replay := fold.NewReplay(pass)
-	if err := replay.ReportProgress(session.History(), e.through, options.Progress); err != nil {
+	meter := progress.New(options.OverallProgress)
+	meter.Begin("replaying", 1)
+	if err := replay.ReportProgress(session.History(), e.through, meter.StepAnd(options.Progress)); err != nil {
 		return err
 	}
 	_, err = replay.Run(session.Ctx, session.History(), e.through, fold.Limit{}, nil)

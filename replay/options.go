@@ -52,6 +52,9 @@ type Options struct {
 	// Progress, if set, is told how many of a replay's records are done, from the
 	// goroutine that asked for the rebuild, comparison or copy.
 	Progress func(done, total int64)
+	// OverallProgress, if set, is told which phase such work is in, and what fraction of the whole
+	// is done. That is an estimate, and only rises. Calls for one piece of work never overlap.
+	OverallProgress func(phase string, fraction float64)
 	// Logger is told of rebuilds and, at debug level, of each statement without its
 	// arguments, under the context of the call that ran it. Nil logs nothing.
 	Logger *slog.Logger

@@ -7,6 +7,7 @@ import (
 
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/observe"
+	"github.com/refold/refold/internal/progress"
 	"github.com/refold/refold/replay/internal/catalog"
 	"github.com/refold/refold/replay/internal/rebuild"
 )
@@ -160,7 +161,13 @@ func (s *Store) lockRebuild(ctx context.Context) (backend.Lock, error) {
 }
 
 func (s *Store) rebuildJob(projections []*catalog.Projection, method rebuild.Method) rebuild.Job {
-	return rebuild.Job{Projections: projections, Method: method, BufferRows: s.options.BufferRows, Progress: s.options.Progress}
+	return rebuild.Job{
+		Projections: projections,
+		Method:      method,
+		BufferRows:  s.options.BufferRows,
+		Progress:    s.options.Progress,
+		Meter:       progress.New(s.options.OverallProgress),
+	}
 }
 
 func publicReport(result rebuild.Result) Report {

@@ -17,6 +17,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
 )
 
@@ -36,7 +37,7 @@ type App struct {
 	JSON    bool
 	timeout time.Duration
 	started bool
-	bar     bar
+	bar     *progressbar.ProgressBar // while one is shown
 	// Explain, if set, classifies the command's own errors.
 	Explain func(error) *Failure
 	// Failed, if set, is told of the error that ends the command.

@@ -101,6 +101,7 @@ func (r *Replay) Run(ctx context.Context, from history.Reader, head int64, limit
 	r.span.After = through
 	if through >= r.countedThrough {
 		r.report(r.total)
+		r.total = 0 // Later runs are of records that were not counted.
 	}
 	return through == head, nil
 }

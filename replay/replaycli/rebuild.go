@@ -84,7 +84,7 @@ func (r *rebuild) chooseMode(flags *pflag.FlagSet) (mode, error) {
 		case f.Value.String() == "" || f.Value.String() == "[]":
 			err = cli.Usage("--%s needs a value", f.Name)
 		case m.flag != "init" && slices.Contains([]string{"schema", "side-by-side"}, f.Name):
-		case !given(f) || slices.Contains(append(m.with, m.flag, "json", "timeout", "log"), f.Name):
+		case !given(f) || slices.Contains(append(m.with, m.flag, "json", "timeout", "log", "quiet", "progress"), f.Name):
 		case m.flag == "":
 			err = cli.Usage("--%s needs --into FILE, since a database's own history is never cut", f.Name)
 		default:

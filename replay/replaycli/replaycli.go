@@ -48,6 +48,7 @@ type command struct {
 	schema          replay.Schema
 	only            []string
 	schemaFile, log string
+	quiet, progress bool
 }
 
 func newCommand(schema replay.Schema, options Options) command {
@@ -63,6 +64,8 @@ func (c *command) main(root *cobra.Command) {
 	root.CompletionOptions.DisableDefaultCmd = true
 	root.Flags().SortFlags = false
 	root.Flags().StringSliceVar(&c.only, "only", nil, "only these projections, or those of these tables, as `NAME,...`")
+	root.Flags().BoolVar(&c.quiet, "quiet", false, "print a report only if something needs attention")
+	root.Flags().BoolVar(&c.progress, "progress", false, "write lines of progress to stderr, in place of a bar")
 	if c.options.LoadSchema != nil {
 		root.Flags().StringVar(&c.schemaFile, "schema", "", "use the log and the projections that a schema `FILE` declares")
 	}
@@ -96,10 +99,14 @@ func (c *command) open(cmd *cobra.Command, target string, readOnly bool) (*repla
 		options.LogTarget = c.log
 		options.Create = replay.CreateAnywhere
 	}
-	if !cmd.Flags().Changed("follow") {
-		options.Progress = c.Progress("replaying", "records")
-	} else {
+	following := cmd.Flags().Changed("follow")
+	if following {
 		options.Logger = c.WarningLogger()
+	}
+	if c.progress {
+		options.OverallProgress = c.PhaseLines()
+	} else if !c.quiet && !following {
+		options.OverallProgress = c.PhaseBar()
 	}
 	return replay.Open(cmd.Context(), target, c.schema, options)
 }

@@ -77,6 +77,7 @@ func (o *Online) loadAndSwitch(ctx context.Context) error {
 	if err := o.replayToHead(ctx, o.build.expectOr(o.queue.add)); err != nil {
 		return err
 	}
+	o.build.job.Meter.Begin("comparing", writtenAt)
 	if o.build.job.Method == PatchIfQuick {
 		for _, p := range slices.Clone(o.build.patches) {
 			if err := o.replaceIfLarge(ctx, p); err != nil {
@@ -87,6 +88,7 @@ func (o *Online) loadAndSwitch(ctx context.Context) error {
 	if err := o.trackAndDiff(ctx); err != nil {
 		return err
 	}
+	o.build.job.Meter.Begin("catching up", comparedAt)
 	if err := o.copyKept(ctx); err != nil {
 		return err
 	}
@@ -244,7 +246,8 @@ func (o *Online) trackAndDiff(ctx context.Context) error {
 	for _, p := range o.build.patches {
 		o.tails[p.shape] = newTail(p)
 	}
-	for _, p := range o.build.patches {
+	for i, p := range o.build.patches {
+		o.build.job.Meter.Step(int64(i), int64(len(o.build.patches)))
 		t := o.tails[p.shape]
 		if err := o.track(ctx, t.changes.log); err != nil {
 			return err

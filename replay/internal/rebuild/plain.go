@@ -90,12 +90,14 @@ func (b *build) takeRows(s *catalog.Session) data.Sink {
 // correctOrReplace finds each patch's corrections, or loads its table afresh if that is quicker.
 // The smallest come first, so that they are loaded while the largest are being sorted.
 func (b *build) correctOrReplace(s *catalog.Session) error {
+	b.job.Meter.Begin("comparing", comparedAt)
 	bySize := slices.SortedFunc(slices.Values(b.patches), func(x, y *patch) int { return cmp.Compare(x.rows(), y.rows()) })
 	diffAll := func(replace func(*patch) error) error {
-		for _, p := range bySize {
+		for i, p := range bySize {
 			if err := b.diff(s.Ctx, p, replace); err != nil {
 				return err
 			}
+			b.job.Meter.Step(int64(i+1), int64(len(bySize)))
 		}
 		return nil
 	}
@@ -126,14 +128,16 @@ func (b *build) diff(ctx context.Context, p *patch, replace func(*patch) error) 
 // replayAll runs the whole pipeline: the cursor ahead, the handlers on this goroutine,
 // and the writes behind.
 func (b *build) replayAll(reader *catalog.Session, sink data.Sink) error {
-	return pipeline.WriteBehind(sink, func(behind data.Sink) error {
+	backlog := &backlog{meter: b.job.Meter}
+	return pipeline.WriteBehind(backlog.countArrived(sink), func(behind data.Sink) error {
 		return spill.InOrder(reader.Ctx, behind, func(inOrder data.Sink) error {
-			return b.replay.Finish(reader.Ctx, reader.History(), reader.Head, func(change data.Change) error {
+			defer backlog.start()
+			return b.replay.Finish(reader.Ctx, reader.History(), reader.Head, backlog.countSent(func(change data.Change) error {
 				if b.patched[change.Table] != nil {
 					return behind(change) // The diff puts these in order itself.
 				}
 				return inOrder(change)
-			})
+			}))
 		})
 	})
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/refold/refold/internal/data"
 	"github.com/refold/refold/internal/fold"
 	"github.com/refold/refold/internal/history"
+	"github.com/refold/refold/internal/progress"
 	"github.com/refold/refold/internal/table"
 	"github.com/refold/refold/replay/internal/catalog"
 )
@@ -29,6 +30,7 @@ type Job struct {
 	Empty      bool
 	BufferRows int
 	Progress   func(done, total int64) // or nil
+	Meter      *progress.Meter
 }
 
 // Method says what becomes of a table that has the declared shape. Any other is replaced.
@@ -112,7 +114,8 @@ func newBuild(s *catalog.Session, job Job) (*build, error) {
 			b.addTable(p, t, s.Table(t.Shape.Name))
 		}
 	}
-	return b, b.replay.ReportProgress(s.History(), s.Head, job.Progress)
+	job.Meter.Begin("replaying", replayedAt)
+	return b, b.replay.ReportProgress(s.History(), s.Head, job.Meter.StepAnd(job.Progress))
 }
 
 func (b *build) addTable(owner *catalog.Projection, t *table.Table, existing *backend.Table) {
@@ -198,6 +201,7 @@ func (b *build) expectOr(load data.Sink) data.Sink {
 
 // publish gives the live tables their new rows, and records whose they are.
 func (b *build) publish(s *catalog.Session) error {
+	b.job.Meter.Begin("publishing", publishedAt)
 	if len(b.keeper.unpatched(b.patches)) > 0 || s.TakesBack(b.job.Projections...) {
 		if err := s.ExcludeReaders(); err != nil {
 			return err
@@ -208,11 +212,13 @@ func (b *build) publish(s *catalog.Session) error {
 			return err
 		}
 	}
-	for _, p := range b.patches {
+	for i, p := range b.patches {
 		if err := p.apply(s.Ctx, s.Tx); err != nil {
 			return err
 		}
+		b.job.Meter.Step(int64(i+1), int64(len(b.patches)))
 	}
+	b.job.Meter.Begin("committing", 1)
 	b.result.Records = b.replay.Records()
 	b.result.Head = s.Head
 	through := s.Head
