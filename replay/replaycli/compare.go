@@ -3,13 +3,10 @@ package replaycli
 import (
 	"bytes"
 	"cmp"
-	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -19,10 +16,10 @@ import (
 
 type compare struct {
 	command
-	explain      explain
-	maxDiffs     int
-	junit, patch string
-	reported     bool // the JUnit file has this run's outcome
+	explain  explain
+	maxDiffs int
+	patch    string
+	result   replay.Comparison // once there is one
 }
 
 // Compare runs replay-and-compare for a schema, and exits.
@@ -37,16 +34,12 @@ func Compare(schema replay.Schema, options Options) {
 		RunE:    c.run,
 	}
 	root.Flags().IntVar(&c.maxDiffs, "max-diffs", 20, "show `N` differences for each table; all are counted")
-	root.Flags().StringVar(&c.junit, "junit", "", "also write a JUnit report to `FILE`, one case for each table")
+	c.addReport(root.Flags(), &reportFile{flag: "junit", render: c.renderJUnit}, "also write a JUnit report to `FILE`, one case for each table")
+	c.addReport(root.Flags(), &reportFile{flag: "html", render: c.renderPage}, "also write the report to `FILE` as one web page")
+	c.addMetrics(root.Flags(), "compare")
 	c.explain.addFlags(root.Flags())
 	if options.LoadSchema != nil {
 		root.Flags().StringVar(&c.patch, "patch", "", "write the SQL that would repair the external tables to `FILE`")
-	}
-	// A run that fails in any way must not leave an earlier run's report to be read as its own.
-	c.Failed = func(err error) {
-		if !c.reported {
-			_ = c.report(replay.Comparison{}, err)
-		}
 	}
 	c.main(root)
 }
@@ -65,35 +58,40 @@ func (c *compare) run(cmd *cobra.Command, args []string) error {
 	if cmd.Flags().Changed("patch") && (c.patch == "" || c.isInput(c.patch)) {
 		return cli.Usage("--patch needs the path of a file that is neither a database nor the schema")
 	}
-	// This stands if the process is killed. A device or a pipe takes only the real report.
-	if info, err := os.Stat(c.junit); err != nil || info.Mode().IsRegular() {
-		if err := c.report(replay.Comparison{}, errors.New("the comparison has not finished")); err != nil {
-			return err
-		}
+	if err := c.startReports(); err != nil {
+		return err
 	}
 	result, err := c.compare(cmd, args[0])
 	c.EndProgress()
 	if err != nil {
 		return err
 	}
-	junitErr := c.report(result, nil)
-	c.reported = true
-	repair := c.repair(result)
-	if c.JSON {
-		err = cli.WriteJSON(cli.Stdout, struct {
-			replay.Comparison
-			Repair string `json:"repair"`
-		}{result, repair})
-	} else {
-		_, err = fmt.Fprint(cli.Stdout, describe(result, repair), c.describePatch())
-	}
-	if err := cmp.Or(err, junitErr); err != nil || result.Equal {
+	c.result = result
+	c.metrics.addComparison(result)
+	reportErr := c.finishReports(nil)
+	if err := cmp.Or(c.print(), reportErr); err != nil || result.Equal {
 		return err
 	}
 	if len(result.Strays) > 0 {
 		return c.inconsistentHistory(result.Strays)
 	}
 	return cli.ErrNo
+}
+
+func (c *compare) print() error {
+	repair := c.repair(c.result)
+	if c.quiet && c.result.Equal {
+		return nil
+	}
+	if c.JSON {
+		return cli.WriteJSON(cli.Stdout, struct {
+			replay.Comparison
+			Repair string `json:"repair"`
+			timedFacts
+		}{c.result, repair, c.facts()})
+	}
+	_, err := fmt.Fprint(cli.Stdout, describe(c.result, repair, c.quiet), c.describePatch())
+	return err
 }
 
 func (c *compare) describePatch() string {
@@ -132,53 +130,6 @@ func (c *compare) compare(cmd *cobra.Command, target string) (replay.Comparison,
 		return result, err
 	}
 	return result, os.WriteFile(c.patch, patch.Bytes(), 0o666)
-}
-
-// isInput reports whether writing a path would destroy a database or the schema file.
-func (c *compare) isInput(path string) bool {
-	output, _ := os.Stat(path)
-	schema, _ := os.Stat(c.schemaFile)
-	return isDatabase(path, c.Database) || os.SameFile(output, schema)
-}
-
-// report writes the JUnit file, if one was asked for.
-func (c *compare) report(result replay.Comparison, failure error) error {
-	if c.junit == "" {
-		return nil
-	}
-	if c.isInput(c.junit) {
-		return cli.Usage("--junit would overwrite a database or the schema; give a new path")
-	}
-	return writeJUnit(c.junit, c.schema.Name, result, failure)
-}
-
-// isDatabase reports whether a path is the database, or any SQLite file or one beside it.
-func isDatabase(path, database string) bool {
-	if resolved, err := filepath.EvalSymlinks(path); err == nil {
-		path = resolved
-	}
-	for _, suffix := range []string{"", "-wal", "-shm", "-journal"} {
-		if base, found := strings.CutSuffix(path, suffix); found && (base == filepath.Clean(database) || isSQLiteFile(base)) {
-			return true
-		}
-	}
-	return false
-}
-
-// isSQLiteFile is called with no database open, since closing a file drops the process's locks on it.
-func isSQLiteFile(path string) bool {
-	const magic = "SQLite format 3\x00"
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
-		return false
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return false
-	}
-	defer file.Close()
-	start := make([]byte, len(magic))
-	_, _ = io.ReadFull(file, start)
-	return string(start) == magic
 }
 
 // repair returns the command that mends the store, or "" if there is none. It never

@@ -11,19 +11,20 @@ import (
 )
 
 // describe renders a comparison for people.
-func describe(result replay.Comparison, repair string) string {
+func describe(result replay.Comparison, repair string, onlyDiffering bool) string {
 	var b strings.Builder
-	width, differing := 0, 0
+	width := 0
 	for _, t := range result.Tables {
 		width = max(width, len(t.Name))
 	}
 	for _, t := range result.Tables {
-		verdict := cli.Green.Paint("ok     ")
+		mark := cli.Green.Paint("ok     ")
 		if !t.Equal() {
-			verdict = cli.Red.Paint("DIFFERS")
-			differing++
+			mark = cli.Red.Paint("DIFFERS")
+		} else if onlyDiffering {
+			continue
 		}
-		fmt.Fprintf(&b, "%s  %-*s  %s\n", verdict, width, t.Name, summary(t))
+		fmt.Fprintf(&b, "%s  %-*s  %s\n", mark, width, t.Name, summary(t))
 		for _, line := range details(t) {
 			b.WriteString("           " + line + "\n")
 		}
@@ -34,16 +35,20 @@ func describe(result replay.Comparison, repair string) string {
 	for _, fault := range historyFaults(result) {
 		b.WriteString(cli.Red.Paint("HISTORY") + "  " + fault + "\n")
 	}
-	compared := fmt.Sprintf("a replay of %s, through seq %d", cli.Count(result.Records, "record"), result.Head)
-	if differing == 0 {
-		fmt.Fprintf(&b, "every table matches %s\n", compared)
-	} else {
-		fmt.Fprintf(&b, "%d of %s did not match %s\n", differing, cli.Count(int64(len(result.Tables)), "table"), compared)
-	}
+	b.WriteString(verdict(result) + "\n")
 	if repair != "" {
 		b.WriteString("to repair: " + repair + "\n")
 	}
 	return b.String()
+}
+
+func verdict(result replay.Comparison) string {
+	differing := len(slices.DeleteFunc(slices.Clone(result.Tables), replay.TableComparison.Equal))
+	compared := fmt.Sprintf("a replay of %s, through seq %d", cli.Count(result.Records, "record"), result.Head)
+	if differing == 0 {
+		return "every table matches " + compared
+	}
+	return fmt.Sprintf("%d of %s did not match %s", differing, cli.Count(int64(len(result.Tables)), "table"), compared)
 }
 
 func summary(t replay.TableComparison) string {
@@ -56,16 +61,28 @@ func summary(t replay.TableComparison) string {
 
 func details(t replay.TableComparison) (lines []string) {
 	for _, p := range t.Problems {
-		lines = append(lines, strings.ReplaceAll(string(p.Code), "_", " ")+": "+cli.Line(p.Detail))
+		lines = append(lines, describeProblem(p))
 	}
 	lines = append(lines, describeDamage(t.Damage)...)
 	for _, d := range t.Diffs {
 		lines = append(lines, d.String())
 	}
-	if more := t.Missing + t.Extra + t.Changed - int64(len(t.Diffs)); more > 0 {
-		lines = append(lines, fmt.Sprintf("and %s more; --max-diffs shows them", cli.Number(more)))
+	if more := describeUnshown(t); more != "" {
+		lines = append(lines, more)
 	}
 	return lines
+}
+
+func describeProblem(p replay.Problem) string {
+	return strings.ReplaceAll(string(p.Code), "_", " ") + ": " + cli.Line(p.Detail)
+}
+
+func describeUnshown(t replay.TableComparison) string {
+	more := t.Missing + t.Extra + t.Changed - int64(len(t.Diffs))
+	if more == 0 {
+		return ""
+	}
+	return fmt.Sprintf("and %s more; --max-diffs shows them", cli.Number(more))
 }
 
 // describeDamage says where a table's differences fall.

@@ -28,7 +28,7 @@ func (e *explain) addFlags(flags *pflag.FlagSet) {
 func (*explain) checkFlags(flags *pflag.FlagSet) error {
 	others, refusal := []string{"key", "until", "until-time"}, "--%s needs --explain TABLE"
 	if flags.Changed("explain") {
-		others, refusal = []string{"only", "max-diffs", "junit", "patch"}, "--%s does not go with --explain"
+		others, refusal = []string{"only", "max-diffs", "junit", "html", "metrics", "patch", "quiet"}, "--%s does not go with --explain"
 	}
 	for _, name := range others {
 		if flags.Changed(name) {
@@ -54,7 +54,10 @@ func (e *explain) run(c *command, cmd *cobra.Command, target string) (err error)
 		return err
 	}
 	if c.JSON {
-		return cli.WriteJSON(cli.Stdout, result)
+		return cli.WriteJSON(cli.Stdout, struct {
+			replay.Explanation
+			timedFacts
+		}{result, c.facts()})
 	}
 	_, err = fmt.Fprint(cli.Stdout, describeExplanation(result))
 	return err

@@ -2,11 +2,7 @@ package replaycli
 
 import (
 	"encoding/xml"
-	"fmt"
-	"os"
 	"strings"
-
-	"github.com/refold/refold/replay"
 )
 
 type junitSuite struct {
@@ -30,17 +26,18 @@ type junitProblem struct {
 	Text    string `xml:",chardata"`
 }
 
-// writeJUnit writes a case for each table. If history is unreadable or inconsistent
+// renderJUnit writes a case for each table. If history is unreadable or inconsistent
 // it adds one for that, so that a job never shows green.
-func writeJUnit(path, schema string, result replay.Comparison, failure error) error {
+func (c *compare) renderJUnit(failure error) ([]byte, error) {
+	schema, result := c.schema.Name, c.result
 	suite := junitSuite{Name: schema, Notes: strings.Join(notes(result), "\n")}
 	for _, t := range result.Tables {
-		c := junitCase{Class: schema + "." + t.Projection, Name: t.Name}
+		one := junitCase{Class: schema + "." + t.Projection, Name: t.Name}
 		if !t.Equal() {
-			c.Failure = &junitProblem{summary(t), strings.Join(details(t), "\n")}
+			one.Failure = &junitProblem{summary(t), strings.Join(details(t), "\n")}
 			suite.Failures++
 		}
-		suite.Cases = append(suite.Cases, c)
+		suite.Cases = append(suite.Cases, one)
 	}
 	var history []string
 	if failure != nil {
@@ -57,11 +54,5 @@ func writeJUnit(path, schema string, result replay.Comparison, failure error) er
 		XMLName xml.Name   `xml:"testsuites"`
 		Suite   junitSuite `xml:"testsuite"`
 	}{Suite: suite}, "", "  ")
-	if err == nil {
-		err = os.WriteFile(path, []byte(xml.Header+string(text)+"\n"), 0o666)
-	}
-	if err != nil {
-		return fmt.Errorf("writing the JUnit report: %w", err)
-	}
-	return nil
+	return []byte(xml.Header + string(text) + "\n"), err
 }

@@ -52,6 +52,7 @@ func Rebuild(schema replay.Schema, options Options) {
 	r.until.addFlags(flags, "--into")
 	flags.BoolVar(&r.follow, "follow", false, "fold deferred projections and another program's appends, until interrupted")
 	flags.BoolVar(&r.options.SideBySide, "side-by-side", options.SideBySide, "keep a copy of superseded tables, in which their build goes on")
+	r.addMetrics(flags, "rebuild")
 	if options.InitSchema != nil {
 		flags.BoolVar(&r.init, "init", false, "write nothing; print a schema file for the event log in DB")
 	}
@@ -70,11 +71,11 @@ type mode struct {
 func (r *rebuild) chooseMode(flags *pflag.FlagSet) (mode, error) {
 	modes := []mode{
 		{flag: "init"},
-		{flag: "status", with: []string{"only"}, readOnly: true, run: r.showStatus},
-		{flag: "into", with: []string{"until", "until-time"}, readOnly: true, run: r.copy},
+		{flag: "status", with: []string{"only", "metrics"}, readOnly: true, run: r.showStatus},
+		{flag: "into", with: []string{"until", "until-time", "metrics"}, readOnly: true, run: r.copy},
 		{flag: "drop", run: r.dropRetired},
 		{flag: "follow", with: []string{"online", "if-stale"}, run: r.keepUp},
-		{with: []string{"only", "if-stale", "dry-run", "online", "skip", "unskip"}, run: r.rebuild},
+		{with: []string{"only", "if-stale", "dry-run", "online", "skip", "unskip", "metrics"}, run: r.rebuild},
 	}
 	given := func(f *pflag.Flag) bool { return f != nil && f.Changed && f.Value.String() != "false" }
 	m := modes[slices.IndexFunc(modes, func(m mode) bool { return m.flag == "" || given(flags.Lookup(m.flag)) })]
@@ -95,8 +96,16 @@ func (r *rebuild) chooseMode(flags *pflag.FlagSet) (mode, error) {
 }
 
 func (r *rebuild) run(cmd *cobra.Command, args []string) error {
+	r.Database = args[0]
 	m, err := r.chooseMode(cmd.Flags())
 	if err != nil {
+		return err
+	}
+	r.metrics.mode = cmp.Or(m.flag, "rebuild")
+	if r.request.DryRun {
+		r.metrics.mode = "dry-run"
+	}
+	if err := r.startReports(); err != nil {
 		return err
 	}
 	if r.init {
@@ -149,6 +158,9 @@ func (r *rebuild) dropRetired(ctx context.Context, store *replay.Store) error {
 		return err
 	}
 	r.PrintCommitted("the projections were dropped", nil, func() error {
+		if r.quiet {
+			return nil
+		}
 		if r.JSON {
 			return cli.WriteJSON(cli.Stdout, map[string][]string{"dropped": r.drop})
 		}
@@ -163,17 +175,25 @@ func (r *rebuild) show(report replay.Report, err error) error {
 	if err != nil {
 		return err
 	}
+	r.metrics.addRebuild(report)
+	reportErr := r.finishReports(nil)
 	if r.request.DryRun {
-		return r.printReport(report)
+		return cmp.Or(r.printReport(report), reportErr)
 	}
 	stands := fmt.Sprintf("the rebuild through record %d was committed, and stands", report.Head)
-	r.PrintCommitted(stands, map[string]any{"head": report.Head}, func() error { return r.printReport(report) })
+	r.PrintCommitted(stands, map[string]any{"head": report.Head}, func() error { return cmp.Or(r.printReport(report), reportErr) })
 	return nil
 }
 
 func (r *rebuild) printReport(report replay.Report) error {
+	if r.quiet && len(report.UnknownKinds)+len(report.Warnings)+len(report.Orphans) == 0 {
+		return nil
+	}
 	if r.JSON {
-		return cli.WriteJSON(cli.Stdout, report)
+		return cli.WriteJSON(cli.Stdout, struct {
+			replay.Report
+			runFacts
+		}{report, r.facts().runFacts})
 	}
 	out := cli.NewTable(cli.Stdout)
 	for _, warning := range warnings(report.UnknownKinds, report.Warnings) {

@@ -14,6 +14,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -49,10 +50,13 @@ type command struct {
 	only            []string
 	schemaFile, log string
 	quiet, progress bool
+	started         time.Time
+	reports         []*reportFile // that have yet to be written
+	metrics         metrics
 }
 
 func newCommand(schema replay.Schema, options Options) command {
-	return command{App: cli.App{RebuildCommand: options.RebuildCommand}, options: options, schema: schema}
+	return command{App: cli.App{RebuildCommand: options.RebuildCommand}, options: options, schema: schema, started: time.Now()}
 }
 
 func (c *command) main(root *cobra.Command) {
@@ -75,6 +79,7 @@ func (c *command) main(root *cobra.Command) {
 	if c.options.Backend == nil {
 		root.Long = strings.ReplaceAll(root.Long, " or a postgres:// URL", "")
 	}
+	c.Failed = func(err error) { _ = c.finishReports(err) }
 	c.Main(root)
 }
 

@@ -23,20 +23,27 @@ func (r *rebuild) showStatus(ctx context.Context, store *replay.Store) error {
 			return err
 		}
 	}
-	if r.JSON {
-		err = cli.WriteJSON(cli.Stdout, status)
-	} else {
-		err = printStatus(status)
-	}
+	r.metrics.addStatus(status)
+	err = r.finishReports(nil)
 	outOfDate := func(p replay.ProjectionStatus) bool { return p.State != replay.Current && p.State != replay.Retired }
 	failing := len(r.only) == 0 && slices.ContainsFunc(status.Subscriptions, func(s replay.SubscriptionStatus) bool { return s.Error != "" })
-	if slices.ContainsFunc(status.Projections, outOfDate) || failing || len(status.Problems) > 0 {
+	needsAttention := slices.ContainsFunc(status.Projections, outOfDate) || failing || len(status.Problems) > 0
+	if needsAttention || !r.quiet {
+		err = cmp.Or(err, r.printStatus(status))
+	}
+	if needsAttention {
 		return cmp.Or(err, cli.ErrNo)
 	}
 	return err
 }
 
-func printStatus(status replay.Status) error {
+func (r *rebuild) printStatus(status replay.Status) error {
+	if r.JSON {
+		return cli.WriteJSON(cli.Stdout, struct {
+			replay.Status
+			timedFacts
+		}{status, r.facts()})
+	}
 	out := cli.NewTable(cli.Stdout)
 	out.Row("PROJECTION", "STATE", "POSITION", "WHY")
 	for _, p := range status.Projections {

@@ -1,0 +1,92 @@
+package replaycli
+
+import (
+	"bytes"
+	_ "embed" // for the page's template
+	"fmt"
+	"html/template"
+	"slices"
+
+	"github.com/refold/refold/internal/cli"
+	"github.com/refold/refold/replay"
+)
+
+//go:embed page.html
+var pageTemplate string
+
+// page is what the template of --html shows.
+type page struct {
+	Facts   timedFacts
+	Schema  string
+	Failure error
+	Result  replay.Comparison
+	Repair  string
+}
+
+func (c *compare) renderPage(failure error) ([]byte, error) {
+	layout, err := template.New("page").Funcs(template.FuncMap{
+		"line": cli.Line, "verdict": verdict, "summary": summary, "notes": notes, "faults": historyFaults,
+		"problem": describeProblem, "damage": describeDamage, "unshown": describeUnshown, "bars": bars, "cells": cells,
+	}).Parse(pageTemplate)
+	if err != nil {
+		return nil, err
+	}
+	var text bytes.Buffer
+	err = layout.Execute(&text, page{Facts: c.facts(), Schema: c.schema.Name, Failure: failure, Result: c.result, Repair: c.repair(c.result)})
+	return text.Bytes(), err
+}
+
+// IsPreview reports whether every table that differs was made by other code, as before an upgrade.
+func (p page) IsPreview() bool {
+	for _, t := range p.Result.Tables {
+		isStale := func(s replay.ProjectionStatus) bool { return s.Name == t.Projection && s.State == replay.Stale }
+		if !t.Equal() && !slices.ContainsFunc(p.Result.Projections, isStale) {
+			return false
+		}
+	}
+	return true
+}
+
+// bar is one part of history in a table's strip. Its sizes are percentages.
+type bar struct {
+	Left, Width, Top, Height float64
+	Title                    string
+}
+
+// bars returns the parts of history that have differences.
+func bars(damage *replay.Damage, result replay.Comparison) []bar {
+	if damage == nil {
+		return nil
+	}
+	const leastHeight = 25 // One row must show beside thousands.
+	parts, most := float64(len(damage.Spread)), float64(slices.Max(damage.Spread))
+	seqs := float64(result.Head) - float64(result.Start) + 1
+	var all []bar
+	for i, count := range damage.Spread {
+		if count == 0 {
+			continue
+		}
+		height := leastHeight + (100-leastHeight)*float64(count)/most
+		title := fmt.Sprintf("%s, near record %.0f", cli.Count(count, "row"), float64(result.Start)+seqs*float64(i)/parts)
+		all = append(all, bar{Left: 100 * float64(i) / parts, Width: 100 / parts, Top: 100 - height, Height: height, Title: title})
+	}
+	return all
+}
+
+// cell is one column of a row on the page.
+type cell struct {
+	Column, Value string
+	Differs       bool
+}
+
+// cells returns the columns of one side of a difference. It leaves out the key, unless that is all there is.
+func cells(row replay.Row, d replay.Diff) []cell {
+	if len(row) > len(d.Key) {
+		row = row[len(d.Key):]
+	}
+	var all []cell
+	for _, c := range row {
+		all = append(all, cell{Column: cli.Line(c.Column), Value: row.Show(c.Column, d.TimeColumns), Differs: slices.Contains(d.Columns, c.Column)})
+	}
+	return all
+}
