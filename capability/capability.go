@@ -89,7 +89,7 @@ func (c *Capability[R]) Optional() Use {
 
 // With returns the part of a record that carries row.
 func (c *Capability[R]) With(row R) Part {
-	return Part{history.Part{Capability: c.declared(), Slot: slotOf(&ownRow[R]{Row: row})}}
+	return Part{link.Hide(history.Part{Capability: c.declared(), Slot: slotOf(&ownRow[R]{Row: row})})}
 }
 
 // Of returns the row that a record carries, and whether it carries one.
@@ -140,7 +140,7 @@ func (k *Kind) Name() string { return link.Open(k).Name }
 func (k *Kind) New(parts ...Part) Record {
 	hidden := make([]history.Part, len(parts))
 	for i, part := range parts {
-		hidden[i] = part.part
+		hidden[i] = link.Open(part)
 	}
 	return Record{Header{Kind: k.Name()}, link.Hide(hidden)}
 }

@@ -29,7 +29,9 @@ type partsBox = link.Box[[]history.Part]
 
 // Part is one capability's share of a record. The zero Part is nothing, for an
 // optional capability that a record lacks.
-type Part struct{ part history.Part }
+type Part struct{ partBox }
+
+type partBox = link.Box[history.Part]
 
 // RecordError reports a record that could not be read, stored or folded. Fields
 // that do not apply are empty.

@@ -150,12 +150,16 @@ func (r *rebuildRequest) chooseJob(session *catalog.Session) (rebuild.Job, error
 }
 
 func (r *rebuildRequest) method() rebuild.Method {
-	switch {
-	case !r.store.db.Backend.Info().ReplacesInPlace:
-		return rebuild.Patch
-	case r.options.IfStale:
-		return rebuild.PatchIfQuick
-	default:
+	if !r.options.IfStale && r.store.db.Backend.Info().ReplacesInPlace {
 		return rebuild.Replace // That also repairs a damaged index.
 	}
+	return r.store.upgradeMethod()
+}
+
+// upgradeMethod is how to rebuild tables in which few rows are likely to change.
+func (s *Store) upgradeMethod() rebuild.Method {
+	if s.db.Backend.Info().ReplacesInPlace {
+		return rebuild.PatchIfQuick
+	}
+	return rebuild.Patch
 }

@@ -41,9 +41,7 @@ func (s *Store) withSnapshot(fn func(*Snapshot) error) func(*catalog.Session) er
 func (s *Snapshot) Head() int64 { return s.view.head() }
 
 // Now returns the store's clock, as a record appended now would hold it.
-func (s *Snapshot) Now() time.Time {
-	return s.view.store.options.Now().UTC().Truncate(time.Microsecond)
-}
+func (s *Snapshot) Now() time.Time { return s.view.store.now() }
 
 // Skipped returns the seqs that reads pass over, because an operator said so.
 func (s *Snapshot) Skipped() []int64 { return s.view.session.Skipped() }

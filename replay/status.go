@@ -46,6 +46,8 @@ type Status struct {
 	Problems []Problem `json:"problems"`
 	// Subscriptions is every one that has run on the store, in any program.
 	Subscriptions []SubscriptionStatus `json:"subscriptions"`
+	// Erasures is the audit of [Store.Erase], oldest first.
+	Erasures []Erasure `json:"erasures"`
 }
 
 // SubscriptionStatus is how far a [Subscription] has got.
@@ -89,6 +91,10 @@ func (s *Store) Status(ctx context.Context) (status Status, err error) {
 		if err != nil {
 			return err
 		}
+		erasures, err := publicErasures(session)
+		if err != nil {
+			return err
+		}
 		status = Status{
 			Head:          session.Head,
 			Projections:   []ProjectionStatus{},
@@ -96,6 +102,7 @@ func (s *Store) Status(ctx context.Context) (status Status, err error) {
 			UnknownKinds:  publicKindCounts(unknown),
 			Problems:      historyProblems(session),
 			Subscriptions: subscriptionStatuses(session),
+			Erasures:      erasures,
 		}
 		for _, p := range slices.Concat(declared, session.Retired()) {
 			status.Projections = append(status.Projections, publicStatus(p))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync/atomic"
+	"time"
 
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/fold"
@@ -51,6 +52,8 @@ func (s *Store) prepare(ctx context.Context) error {
 func (s *Store) newPass(shares []fold.Share, ground fold.Ground) (*fold.Pass, error) {
 	return fold.NewPass(fold.Config{Layout: s.schema.Layout, Shares: shares, Ground: ground, BufferRows: s.options.BufferRows})
 }
+
+func (s *Store) now() time.Time { return s.options.Now().UTC().Truncate(time.Microsecond) }
 
 // Name returns the store's path or URL, without any password.
 func (s *Store) Name() string { return s.db.Backend.Info().Name }

@@ -69,6 +69,9 @@ type DB interface {
 	// Shrink gives back the space that a rebuild's journal took, and reports
 	// whether a reader prevented that.
 	Shrink(ctx context.Context) (kept bool, err error)
+	// Scrub removes from the database's files whatever is left of rows that were changed or deleted.
+	// It fails with errors.ErrUnsupported where only the server's operator can see to that.
+	Scrub(ctx context.Context) error
 	// Listen calls wake whenever the database may have changed, until ctx ends.
 	Listen(ctx context.Context, wake func())
 	Close() error
@@ -173,6 +176,8 @@ type Inspector interface {
 	Inspect(names ...string) (map[string]*Table, error)
 	// Scan reads some columns of a table, in any order. It reads the table itself, not an index.
 	Scan(table *Table, columns []string) data.Rows
+	// Tables lists whatever holds rows in the store's part of the database, whoever made it.
+	Tables() ([]string, error)
 	// Scratch lists whatever rebuilds have made for themselves, and not yet dropped.
 	Scratch() ([]string, error)
 	// Verify checks a table's pages and indexes, and lists what is wrong.

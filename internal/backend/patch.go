@@ -10,9 +10,9 @@ import (
 
 // Patcher corrects live tables where they are.
 type Patcher interface {
-	// Patch runs write, which changes the rows of a live table. Meanwhile the application's
-	// triggers on it do not fire, and its foreign keys neither cascade nor object. deletes
-	// says whether write removes any row.
+	// Patch runs write, which changes the rows of a live table. Meanwhile neither history's
+	// guards nor the application's triggers fire, and its foreign keys neither cascade nor object.
+	// deletes says whether write removes any row.
 	Patch(table string, deletes bool, write func() error) error
 	// Track records each change to a live table from now on, whoever makes it. Dropping the
 	// log ends that.

@@ -110,7 +110,8 @@ func (a *App) badRecords(err error, first *capability.RecordError) *Failure {
 	if all.More {
 		f.Message += ", and looked no further"
 	}
-	f.Message += "; the tables are as they were. Correct the code, or leave them out: " + a.RebuildLine("--skip", a.TriedSkipping+SeqRanges(seqs))
+	f.Message += "; the tables are as they were. Correct the code, or leave them out: "
+	f.Message += a.RebuildLine("--skip", a.TriedSkipping+SeqRanges(seqs))
 	return f
 }
 

@@ -83,8 +83,14 @@ func (t *tx) Inspect(names ...string) (map[string]*backend.Table, error) {
 // statisticsTable is where SQLite keeps the statistics for its planner.
 const statisticsTable = "sqlite_stat1"
 
+// Tables leaves out those of SQLite's own that hold only counts.
+func (t *tx) Tables() ([]string, error) {
+	const sql = "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT IN ('sqlite_sequence', 'sqlite_stat1') ORDER BY 1"
+	return backend.Strings(t.Query(sql))
+}
+
 func (t *tx) Scratch() ([]string, error) {
-	names, err := backend.Strings(t.Query("SELECT name FROM sqlite_schema WHERE type = 'table' AND name GLOB 'refold_*'"))
+	names, err := t.Tables()
 	return slices.DeleteFunc(names, func(name string) bool { return !backend.ScratchName.MatchString(name) }), err
 }
 

@@ -4,6 +4,7 @@ package sqlite
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/refold/refold/internal/backend"
@@ -13,6 +14,9 @@ import (
 // trip over before the others are corrected. Foreign keys are off in a Bulk transaction.
 func (t *tx) Patch(table string, _ bool, write func() error) error {
 	detached, err := t.detachIf(table, func(object attachment) bool {
+		if object.ours() {
+			return slices.Contains([]string{guardName(table, "insert"), guardName(table, "update")}, object.name)
+		}
 		return object.kind == "trigger" || strings.HasPrefix(object.definition, "CREATE UNIQUE")
 	})
 	if err != nil {

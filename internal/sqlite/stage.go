@@ -135,7 +135,7 @@ func (t *tx) swap(r backend.Replacement) error {
 
 // detach drops an application's indexes and triggers on a table, and returns them.
 func (t *tx) detach(table string) ([]attachment, error) {
-	return t.detachIf(table, func(attachment) bool { return true })
+	return t.detachIf(table, func(object attachment) bool { return !object.ours() })
 }
 
 func (t *tx) detachIf(table string, wanted func(attachment) bool) ([]attachment, error) {
@@ -145,7 +145,7 @@ func (t *tx) detachIf(table string, wanted func(attachment) bool) ([]attachment,
 	}
 	var detached []attachment
 	for _, object := range attached {
-		if object.ours() || !wanted(object) {
+		if !wanted(object) {
 			continue
 		}
 		if err := t.script(object.dropStatement()); err != nil {

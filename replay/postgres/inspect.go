@@ -62,6 +62,12 @@ func (t *tx) Inspect(names ...string) (map[string]*backend.Table, error) {
 }
 
 // Scratch also lists a log whose table has gone, while its function has not.
+func (t *tx) Tables() ([]string, error) {
+	const sql = `SELECT relname::text FROM pg_class WHERE relnamespace = $1::bigint::oid AND relkind IN ('r', 'p', 'm')
+AND NOT relispartition ORDER BY 1`
+	return backend.Strings(t.Query(sql, data.Int(t.db.server.home)))
+}
+
 func (t *tx) Scratch() ([]string, error) {
 	const sql = `SELECT relname::text FROM pg_class WHERE relnamespace = $1::bigint::oid AND relkind = 'r' AND relname LIKE 'refold%'
 UNION SELECT proname::text FROM pg_proc WHERE pronamespace = $1::bigint::oid AND proname LIKE 'refold%'`

@@ -151,6 +151,9 @@ func (db *database) Prepare(context.Context) error {
 // Shrink has nothing to do, since the server manages its own log.
 func (db *database) Shrink(context.Context) (bool, error) { return false, nil }
 
+// Scrub cannot reach the server's write-ahead log, nor its replicas.
+func (db *database) Scrub(context.Context) error { return errors.ErrUnsupported }
+
 func (db *database) Close() error {
 	db.closed.Store(true)
 	return db.pool.Close()

@@ -34,7 +34,7 @@ func Compare(schema replay.Schema, options Options) {
 		RunE:    c.run,
 	}
 	root.Flags().IntVar(&c.maxDiffs, "max-diffs", 20, "show `N` differences for each table; all are counted")
-	c.addReport(root.Flags(), &reportFile{flag: "junit", render: c.renderJUnit}, "also write a JUnit report to `FILE`, one case for each table")
+	c.addReport(root.Flags(), &reportFile{flag: "junit", render: c.renderJUnit}, "also write a JUnit report to `FILE`")
 	c.addReport(root.Flags(), &reportFile{flag: "html", render: c.renderPage}, "also write the report to `FILE` as one web page")
 	c.addMetrics(root.Flags(), "compare")
 	c.explain.addFlags(root.Flags())
@@ -155,7 +155,8 @@ func (c *compare) repair(result replay.Comparison) string {
 	if len(result.Problems) > 0 {
 		return command + " --if-stale"
 	}
-	if c.patch == "" && slices.ContainsFunc(result.Tables, func(t replay.TableComparison) bool { return !t.Equal() && isExternal(t, result) }) {
+	needsPatch := func(t replay.TableComparison) bool { return !t.Equal() && isExternal(t, result) }
+	if c.patch == "" && slices.ContainsFunc(result.Tables, needsPatch) {
 		return filepath.Base(os.Args[0]) + c.schemaFlags() + " " + cli.ShellPath(c.Database) + " --patch repair.sql"
 	}
 	return ""

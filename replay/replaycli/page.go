@@ -86,7 +86,8 @@ func cells(row replay.Row, d replay.Diff) []cell {
 	}
 	var all []cell
 	for _, c := range row {
-		all = append(all, cell{Column: cli.Line(c.Column), Value: row.Show(c.Column, d.TimeColumns), Differs: slices.Contains(d.Columns, c.Column)})
+		differs := slices.Contains(d.Columns, c.Column)
+		all = append(all, cell{Column: cli.Line(c.Column), Value: row.Show(c.Column, d.TimeColumns), Differs: differs})
 	}
 	return all
 }

@@ -68,6 +68,10 @@ func (r *rebuild) printStatus(status replay.Status) error {
 	for _, warning := range warnings(status.UnknownKinds, nil) {
 		out.Row("warning: " + warning)
 	}
+	for _, e := range status.Erasures {
+		erased := strings.Join(e.Capabilities, ", ")
+		out.Row(fmt.Sprintf("erased %s of records %s%s: %s", erased, cli.BriefSeqs(e.Seqs), describeTime(e.At), e.Reason))
+	}
 	if len(status.Skipped) > 0 {
 		out.Row("skipped records: " + cli.BriefSeqs(status.Skipped))
 	}

@@ -20,6 +20,9 @@ func (s *Session) CopyHistory(to backend.Tx, through int64) error {
 			return backend.LostIfCorrupt(err)
 		}
 	}
+	if err := s.copyErasures(to, through); err != nil {
+		return err
+	}
 	// A subscriber that is started on the copy must not do again what it has done.
 	for _, subscription := range s.Subscriptions() {
 		position := subscription.Position

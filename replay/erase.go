@@ -1,0 +1,133 @@
+package replay
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/refold/refold/capability"
+	"github.com/refold/refold/internal/backend"
+	"github.com/refold/refold/replay/internal/catalog"
+	"github.com/refold/refold/replay/internal/rebuild"
+)
+
+// EraseOptions says what to erase, and why.
+type EraseOptions struct {
+	// Parts has, for each record's seq, the rows to put in place of those that it has.
+	Parts map[int64][]capability.Part
+	// Reason is kept for ever in the audit.
+	Reason string
+	// Accept names tables that may go on holding the old values, as a [CopiesError] lists them.
+	Accept []string
+}
+
+// Erasure is an entry of the audit that [Store.Erase] keeps and [Store.Status] lists. It has no old value.
+type Erasure struct {
+	At           time.Time `json:"ts"`
+	Reason       string    `json:"reason"`
+	Seqs         []int64   `json:"seqs"`
+	Capabilities []string  `json:"capabilities"`
+	// Accepted is the tables that were left as they were.
+	Accepted []string `json:"accepted"`
+}
+
+// EraseReport describes an erasure, which has been committed.
+type EraseReport struct {
+	// Seqs is the records that changed. It is empty if they had those rows already.
+	Seqs []int64 `json:"seqs"`
+	// Tables is the projection tables that were brought into line.
+	Tables []TableReport `json:"tables"`
+	// Scrubbed says that the old bytes are in no page of the database or of its write-ahead log.
+	// Otherwise Remains says what keeps them.
+	Scrubbed bool   `json:"scrubbed"`
+	Remains  string `json:"remains"`
+	// Unfinished says that erasing the same again will scrub them, once that obstacle has gone.
+	Unfinished bool `json:"unfinished"`
+}
+
+// CopiesError refuses an erasure, since tables that this build cannot rebuild may hold the old values.
+type CopiesError struct {
+	// Tables names them all. Projections names the kept or retired ones, and other programs', that have some.
+	Tables, Projections []string
+}
+
+// Error names the tables, and the ways on.
+func (e *CopiesError) Error() string {
+	ways := "clear or drop them"
+	if len(e.Projections) > 0 {
+		ways = "drop them, with their projections (" + strings.Join(e.Projections, ", ") + ")"
+	}
+	const format = "nothing was erased, because tables that this build does not make may hold the value: %s; %s, or accept them"
+	return fmt.Sprintf(format, strings.Join(e.Tables, ", "), ways)
+}
+
+// Erase replaces capability rows of records, as when one holds a secret or personal data. One
+// transaction changes history, rebuilds each projection that reads those capabilities, and adds an
+// [Erasure] to the audit. If a handler fails on the result, nothing changes.
+//
+// Any other table in the database may hold a copy, so it is a [CopiesError] until it is dropped or
+// accepted. An accepted projection becomes stale, for its own build to rebuild.
+//
+// On SQLite the file is then written afresh, and writers wait for that too. Erasing the same again
+// is harmless, and finishes an erasure that was cut short after its commit.
+func (s *Store) Erase(ctx context.Context, options EraseOptions) (EraseReport, error) {
+	if err := s.checkErasure(options); err != nil {
+		return EraseReport{}, err
+	}
+	lock, err := s.lockRebuild(ctx)
+	if err != nil {
+		return EraseReport{}, err
+	}
+	defer lock.Release()
+	if err := s.prepare(ctx); err != nil {
+		return EraseReport{}, err
+	}
+	// A rebuild that was killed may have left rows there.
+	if err := (rebuild.Runner{DB: s.db, Lock: lock}).ClearScratch(ctx); err != nil {
+		return EraseReport{}, err
+	}
+	e := &eraser{store: s, options: options, report: EraseReport{Seqs: []int64{}, Tables: []TableReport{}}}
+	if err := s.transactUncached(ctx, backend.Bulk, e.erase); err != nil {
+		return EraseReport{}, err
+	}
+	e.report.noteScrub(s.db.Backend.Scrub(context.WithoutCancel(ctx)))
+	s.options.Logger.InfoContext(ctx, "erased", "history", s.schema.Name, "records", len(e.report.Seqs), "remains", e.report.Remains)
+	return e.report, nil
+}
+
+func (s *Store) checkErasure(options EraseOptions) error {
+	switch {
+	case s.schema.Own() == nil:
+		return fmt.Errorf("an adopted log is %w; erase with the program that owns it, and then rebuild", ErrReadOnly)
+	case strings.TrimSpace(options.Reason) == "":
+		return errors.New("an erasure needs a reason, for the audit")
+	case len(slices.Concat(slices.Collect(maps.Values(options.Parts))...)) == 0:
+		return errors.New("an erasure needs a record, and a part to put in it")
+	}
+	return nil
+}
+
+func (r *EraseReport) noteScrub(err error) {
+	switch {
+	case err == nil:
+		r.Scrubbed = true
+	case errors.Is(err, errors.ErrUnsupported):
+		r.Remains = "the server keeps the old rows until VACUUM FULL, and its write-ahead log, replicas and backups keep them too"
+	default:
+		r.Remains = "the old bytes are still in the file or its write-ahead log: " + err.Error()
+		r.Unfinished = true
+	}
+}
+
+func publicErasures(session *catalog.Session) ([]Erasure, error) {
+	stored, err := session.Erasures()
+	erasures := []Erasure{}
+	for _, erasure := range stored {
+		erasures = append(erasures, Erasure(erasure))
+	}
+	return erasures, err
+}

@@ -1,0 +1,144 @@
+package catalog
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/refold/refold/internal/backend"
+	"github.com/refold/refold/internal/data"
+)
+
+// erasuresTable is the audit of erasures. The first one makes it. No release needs it to read or
+// write a store, so it is no new format.
+var erasuresTable = &data.Shape{Name: "refold_erasures", Keys: 1, Columns: []data.Column{
+	{Name: "seq", Type: data.TypeInt}, // counts the entries
+	{Name: "history", Type: data.TypeText},
+	{Name: "entry", Type: data.TypeJSON},
+}}
+
+// Erasure is an entry of the audit. Its JSON form is part of the stored format.
+type Erasure struct {
+	At           time.Time `json:"ts"`
+	Reason       string    `json:"reason"`
+	Seqs         []int64   `json:"seqs"`
+	Capabilities []string  `json:"capabilities"`
+	Accepted     []string  `json:"accepted"`
+}
+
+func hasErasures(tx backend.Tx) (bool, error) {
+	found, err := tx.Inspect(erasuresTable.Name)
+	return len(found) > 0, err
+}
+
+// Erasures returns the history's audit, oldest first.
+func (s *Session) Erasures() ([]Erasure, error) {
+	if exists, err := hasErasures(s.Tx); !exists {
+		return nil, err
+	}
+	entries, err := backend.Strings(s.Tx.Query("SELECT entry FROM refold_erasures WHERE history = $1 ORDER BY seq", data.Text(s.Schema.Name)))
+	erasures := make([]Erasure, len(entries))
+	for i, entry := range entries {
+		if err := json.Unmarshal([]byte(entry), &erasures[i]); err != nil {
+			return nil, backend.Lost("refold_erasures cannot be read (%v)", err)
+		}
+	}
+	return erasures, err
+}
+
+func writeErasure(tx backend.Tx, history string, erasure Erasure) error {
+	exists, err := hasErasures(tx)
+	if err != nil {
+		return err
+	}
+	if !exists {
+		if err := tx.Create(erasuresTable); err != nil {
+			return err
+		}
+		if err := tx.Seal(erasuresTable); err != nil {
+			return err
+		}
+	}
+	entry, err := json.Marshal(erasure)
+	if err != nil {
+		return err
+	}
+	last, err := backend.Integer(tx.Query("SELECT max(seq) FROM refold_erasures"))
+	if err != nil {
+		return err
+	}
+	insert := backend.WriteStatement(erasuresTable, data.Insert, "($1, $2, $3)")
+	return tx.Exec(insert, data.Int(last+1), data.Text(history), data.Text(string(entry)))
+}
+
+// RecordErasure adds to the audit, once history has been changed. It makes stale the projections that
+// other builds have, so that those rebuild them. It also forgets failures, whose messages may quote a value.
+func (s *Session) RecordErasure(erasure Erasure) error {
+	if err := writeErasure(s.Tx, s.Schema.Name, erasure); err != nil {
+		return err
+	}
+	others := s.otherProjections()
+	for row := range s.positions {
+		if !strings.HasPrefix(row, failurePrefix) && !slices.Contains(others, row) {
+			continue
+		}
+		if err := s.deletePosition(row); err != nil {
+			return err
+		}
+	}
+	// After a save, the session reads history only on its own connection, which has the change.
+	return s.save(s.state.document)
+}
+
+// otherProjections names the document's entries in whose tables this build does not work.
+func (s *Session) otherProjections() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(s.state.document.Projections)), func(entry string) bool {
+		return slices.ContainsFunc(s.state.projections, func(p *Projection) bool { return p.entry == entry })
+	})
+}
+
+// OtherTable is a table whose rows this build cannot make.
+type OtherTable struct {
+	Name       string
+	Projection string // if the catalog gives it to one
+}
+
+// OtherTables lists every table of the database but history's, the engine's own and this build's.
+func (s *Session) OtherTables() ([]OtherTable, error) {
+	names, err := s.Tx.Tables()
+	if err != nil {
+		return nil, err
+	}
+	engines := []string{formatTable.Name, catalogTable.Name, positionsTable.Name, erasuresTable.Name}
+	others := s.otherProjections()
+	var tables []OtherTable
+	for _, name := range names {
+		_, isHistory := s.state.document.Tables[name]
+		owner := s.state.owners[name]
+		isThisBuilds := owner != "" && !slices.Contains(others, owner)
+		if !isHistory && !isThisBuilds && !slices.Contains(engines, name) {
+			tables = append(tables, OtherTable{Name: name, Projection: owner})
+		}
+	}
+	return tables, nil
+}
+
+// copyErasures copies the audit of the records up to a seq.
+func (s *Session) copyErasures(to backend.Tx, through int64) error {
+	erasures, err := s.Erasures()
+	if err != nil {
+		return err
+	}
+	for _, erasure := range erasures {
+		erasure.Seqs = slices.DeleteFunc(erasure.Seqs, func(seq int64) bool { return seq > through })
+		if len(erasure.Seqs) == 0 {
+			continue
+		}
+		if err := writeErasure(to, s.Schema.Name, erasure); err != nil {
+			return err
+		}
+	}
+	return nil
+}
