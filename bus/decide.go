@@ -146,7 +146,7 @@ func decideRelease(tx *replay.Tx, r *Record) error {
 
 // repeats reports whether r asks for just what first did.
 func (r *Record) repeats(first Record) bool {
-	return r.From == first.From && r.To == first.To && r.Type == first.Type && r.Text == first.Text &&
+	return r.From == first.From && r.To == first.To && r.Type == first.Type && (r.Text == first.Text || first.Text == redacted) &&
 		sameSet(r.Answers, first.Answers) && sameSet(r.Resources, first.Resources) &&
 		r.Force == first.Force && r.lease() == first.lease()
 }

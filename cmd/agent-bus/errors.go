@@ -7,6 +7,7 @@ import (
 	"github.com/refold/refold/bus"
 	"github.com/refold/refold/capability"
 	"github.com/refold/refold/internal/cli"
+	"github.com/refold/refold/replay"
 )
 
 // explain gives the bus's refusals their codes and facts.
@@ -27,6 +28,10 @@ func explain(err error) *cli.Failure {
 	} else if e, ok := errors.AsType[*bus.InvalidError](err); ok {
 		f.Code = "invalid"
 		f.Facts["field"] = e.Field
+	} else if e, ok := errors.AsType[*replay.CopiesError](err); ok {
+		f.Code = "copies"
+		f.Message += " with --accept " + cli.ShellList(e.Tables)
+		f.Facts["tables"] = e.Tables
 	}
 	if e, ok := errors.AsType[*bus.ImportError](err); ok {
 		f.Exit = cli.ExitFailed

@@ -42,7 +42,7 @@ func main() {
 	flags.StringVar(&a.root, "root", "", "treat resources as files under `DIR` (or set AGENT_BUS_ROOT)")
 	root.AddCommand(a.send(), a.inbox(), a.read(), a.wait(), a.log(), a.thread())
 	root.AddCommand(a.membership("join", "Join a channel", (*bus.Bus).Join), a.membership("leave", "Leave a channel", (*bus.Bus).Leave))
-	root.AddCommand(a.channels(), a.claim(), a.release(), a.holders(), a.importer(), a.exporter())
+	root.AddCommand(a.channels(), a.claim(), a.release(), a.holders(), a.importer(), a.exporter(), a.redact())
 	a.Main(root)
 }
 
@@ -52,6 +52,7 @@ type needs int
 const (
 	writes needs = 1 << iota
 	actsForAgent
+	existingBus // for a verb that writes, and has no use for a new one
 )
 
 // verb describes one of the command's verbs.
@@ -101,6 +102,9 @@ func (a *app) readEnvironment(need needs) error {
 func (a *app) open(ctx context.Context, need needs) (*bus.Bus, error) {
 	readOnly := need&writes == 0
 	options := replay.Options{Backend: postgres.Backend(), ReadOnly: readOnly, Create: replay.CreateInEmpty, Timeout: a.Timeout()}
+	if need&existingBus != 0 {
+		options.Create = replay.CreateNever
+	}
 	b, err := bus.Open(ctx, a.db, options)
 	if err != nil {
 		return nil, err
