@@ -3,7 +3,6 @@ package replay
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -47,44 +46,18 @@ func (s *Store) Copy(ctx context.Context, path string, options CopyOptions) (Rep
 	if _, err := os.Stat(filepath.Dir(path)); err != nil {
 		return Report{}, fmt.Errorf("%w; create the folder of %s first", err, path)
 	}
-	partial := path + ".partial-" + rand.Text()[:8]
-	defer func() {
-		for _, suffix := range []string{"", "-wal", "-shm", "-journal"} {
-			_ = os.Remove(partial + suffix)
-		}
-	}()
+	partial, remove := sqlite.Partial(path)
+	defer remove()
 	report, err := s.copyTo(ctx, partial, options)
 	if err == nil {
-		err = renameToNew(partial, path)
+		err = sqlite.RenameToNew(partial, path)
 	}
 	if err != nil {
 		return Report{}, err
 	}
-	syncFolder(filepath.Dir(path))
 	report.Warnings = append(report.Warnings, s.db.Backend.Warnings()...)
 	report.Seconds = time.Since(start).Seconds()
 	return report, nil
-}
-
-// syncFolder makes a new name durable, where the system can.
-func syncFolder(path string) {
-	if folder, err := os.Open(path); err == nil {
-		_ = folder.Sync()
-		_ = folder.Close()
-	}
-}
-
-// renameToNew is os.Rename that never replaces a file.
-func renameToNew(from, to string) error {
-	if err := os.Link(from, to); err == nil || errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	// The file system has no links, so claim the name first.
-	claim, err := os.OpenFile(to, os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return err
-	}
-	return errors.Join(claim.Close(), os.Rename(from, to))
 }
 
 // copyTo makes the copy at path.

@@ -36,6 +36,15 @@ func (h *Own) ReadHead(row []data.Value, seen Mark) (Mark, error) {
 	return Mark{Seq: row[0].Int, Micros: row[1].Int}, nil
 }
 
+// FirstMark returns the first record, or no record if history is empty.
+func (h *Own) FirstMark(db backend.Querier) (Mark, error) {
+	row, err := backend.First(db.Query("SELECT h.seq, h.at FROM " + backend.Quote(h.layout.Header.Name) + " h ORDER BY h.seq LIMIT 1"))
+	if row == nil {
+		return Mark{}, err
+	}
+	return Mark{Seq: row[0].Int, Micros: row[1].Int}, nil
+}
+
 // SelectHead selects the last position, and whether any is NULL.
 func (h *Adopted) SelectHead(stored *Stored, _ Mark, _ *backend.Args) string {
 	header := h.layout.Header

@@ -35,6 +35,14 @@ const (
 
 // Open opens a SQLite file. It is a backend.Driver.
 func Open(ctx context.Context, config backend.Config) (backend.DB, error) {
+	db, err := openDatabase(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	return db, nil
+}
+
+func openDatabase(ctx context.Context, config backend.Config) (*database, error) {
 	path, err := resolvePath(config)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", config.Target, err)

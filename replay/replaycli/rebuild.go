@@ -22,6 +22,7 @@ type rebuild struct {
 	status, follow, init bool
 	drop                 []string
 	into                 string
+	restore              replay.RestoreOptions
 	until                until
 	copyOptions          replay.CopyOptions
 }
@@ -50,6 +51,8 @@ func Rebuild(schema replay.Schema, options Options) {
 	flags.StringSliceVar(&r.drop, "drop", nil, "remove the retired projections `NAME,...` and their tables, or forget subscriptions")
 	flags.StringVar(&r.into, "into", "", "leave DB alone; write its history and fresh projections to a new SQLite `FILE`")
 	r.until.addFlags(flags, "--into")
+	flags.StringVar(&r.restore.From, "restore", "", "check the SQLite copy `FILE`, and put it in place of DB, which is kept")
+	flags.BoolVar(&r.restore.Force, "force", false, "with --restore: replace DB even if it holds another history")
 	flags.BoolVar(&r.follow, "follow", false, "fold deferred projections and another program's appends, until interrupted")
 	flags.BoolVar(&r.options.SideBySide, "side-by-side", options.SideBySide, "keep a copy of superseded tables, in which their build goes on")
 	r.addMetrics(flags, "rebuild")
@@ -71,6 +74,7 @@ type mode struct {
 func (r *rebuild) chooseMode(flags *pflag.FlagSet) (mode, error) {
 	modes := []mode{
 		{flag: "init"},
+		{flag: "restore", with: []string{"force"}},
 		{flag: "status", with: []string{"only", "metrics"}, readOnly: true, run: r.showStatus},
 		{flag: "into", with: []string{"until", "until-time", "metrics"}, readOnly: true, run: r.copy},
 		{flag: "drop", run: r.dropRetired},
@@ -86,6 +90,8 @@ func (r *rebuild) chooseMode(flags *pflag.FlagSet) (mode, error) {
 			err = cli.Usage("--%s needs a value", f.Name)
 		case m.flag != "init" && slices.Contains([]string{"schema", "side-by-side"}, f.Name):
 		case !given(f) || slices.Contains(append(m.with, m.flag, "json", "timeout", "log", "quiet", "progress"), f.Name):
+		case f.Name == "force":
+			err = cli.Usage("--force needs --restore FILE")
 		case m.flag == "":
 			err = cli.Usage("--%s needs --into FILE, since a database's own history is never cut", f.Name)
 		default:
@@ -110,6 +116,9 @@ func (r *rebuild) run(cmd *cobra.Command, args []string) error {
 	}
 	if r.init {
 		return r.printSchemaFile(cmd.Context(), cmp.Or(r.log, args[0]))
+	}
+	if m.flag == "restore" {
+		return r.runRestore(cmd)
 	}
 	if skip := cmd.Flags().Lookup("skip"); skip.Changed {
 		r.TriedSkipping = strings.ReplaceAll(skip.Value.String(), " ", "") + ","

@@ -1,0 +1,42 @@
+package sqlite
+
+import (
+	"crypto/rand"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// Partial returns a name beside path under which to make a database, and a function that removes
+// whatever is left under that name.
+func Partial(path string) (partial string, remove func()) {
+	partial = path + ".partial-" + rand.Text()[:8]
+	return partial, func() {
+		for _, suffix := range []string{"", "-wal", "-shm", "-journal"} {
+			_ = os.Remove(partial + suffix)
+		}
+	}
+}
+
+// RenameToNew is os.Rename that never replaces a file, and that is durable. It may leave the old name too.
+func RenameToNew(from, to string) error {
+	defer syncFolder(filepath.Dir(to))
+	if err := os.Link(from, to); err == nil || errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	// The file system has no links, so claim the name first.
+	claim, err := os.OpenFile(to, os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	return errors.Join(claim.Close(), os.Rename(from, to))
+}
+
+// syncFolder makes a new name durable, where the system can.
+func syncFolder(path string) {
+	if folder, err := os.Open(path); err == nil {
+		_ = folder.Sync()
+		_ = folder.Close()
+	}
+}

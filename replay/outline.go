@@ -1,0 +1,92 @@
+package replay
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/refold/refold/internal/backend"
+	"github.com/refold/refold/internal/history"
+	"github.com/refold/refold/replay/internal/catalog"
+)
+
+// This file compares a copy that is to be restored with the store that it replaces.
+
+// outline is enough of a store to tell what a restore would lose.
+type outline struct {
+	first    history.Mark
+	head     int64
+	erasures []catalog.Erasure
+}
+
+// withStore connects to a file, and changes nothing in it. It does so as a writer, which leaves no WAL behind.
+func (r *restorer) withStore(ctx context.Context, path string, use func(*Store) error) error {
+	compiled, err := compile(r.schema)
+	if err != nil {
+		return err
+	}
+	store, err := connect(ctx, path, compiled, Options{Create: CreateNever, OnStale: LeaveStale, Timeout: r.options.Timeout}.withDefaults())
+	if err != nil {
+		return err
+	}
+	return errors.Join(use(store), store.Close())
+}
+
+var errNoHistory = errors.New("it holds something else")
+
+func (s *Store) outline(ctx context.Context) (o outline, err error) {
+	err = s.transact(ctx, backend.Snapshot, func(session *catalog.Session) error {
+		if !session.Catalogued() {
+			return errNoHistory
+		}
+		o.head = session.Head
+		o.first, err = s.schema.Own().FirstMark(session.Tx)
+		if err != nil {
+			return err
+		}
+		o.erasures, err = session.Erasures()
+		return err
+	})
+	return o, err
+}
+
+// readOutline fails for a file that is missing or damaged, as the one to be replaced may be.
+func (r *restorer) readOutline(ctx context.Context, path string) (o outline, err error) {
+	err = r.withStore(ctx, path, func(store *Store) (err error) {
+		o, err = store.outline(ctx)
+		return err
+	})
+	return o, err
+}
+
+func (r *restorer) checkSameHistory(ctx context.Context) error {
+	live, err := r.readOutline(ctx, r.path)
+	var none history.Mark
+	switch {
+	case r.options.Force:
+		return nil
+	case errors.Is(err, errNoHistory):
+		return backend.Incompatible("%s holds no %s history; check the path, or force the restore", r.path, r.schema.Name)
+	case live.first != none && r.copied.first != none && live.first != r.copied.first:
+		const format = "%s starts with another record than %s, so it is a copy of another store; check the paths, or force the restore"
+		return backend.Incompatible(format, r.options.From, r.path)
+	}
+	return nil
+}
+
+func (r *restorer) warnOfLosses(ctx context.Context) {
+	old, err := r.readOutline(ctx, r.report.Kept)
+	if err != nil {
+		r.warn("what was replaced cannot be read as this store, so it is unknown what the copy lacks")
+		return
+	}
+	if old.head > r.copied.head {
+		r.warn("history went back from seq %d to %d, and the later records are only in %s", old.head, r.copied.head, r.report.Kept)
+	}
+	for _, erasure := range old.erasures {
+		isSame := func(other catalog.Erasure) bool { return other.At.Equal(erasure.At) }
+		if erasure.Seqs[0] <= r.copied.head && !slices.ContainsFunc(r.copied.erasures, isSame) {
+			r.warn("the copy is older than the erasure of records %v, so their old values are back; erase them again", erasure.Seqs)
+		}
+	}
+}
