@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"path/filepath"
 
 	"github.com/mattn/go-sqlite3"
 
@@ -17,6 +18,10 @@ import (
 
 // cloneTo writes one state of the database, with what its WAL holds, to a new file.
 func (db *database) cloneTo(ctx context.Context, path string, mode fs.FileMode) (err error) {
+	path, err = filepath.Abs(path)
+	if err != nil {
+		return err
+	}
 	file, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL, mode)
 	if err != nil {
 		return err
