@@ -71,6 +71,11 @@ func (o *Online) Finish(ctx context.Context, runner Runner) (Result, error) {
 }
 
 func (o *Online) loadAndSwitch(ctx context.Context) error {
+	if len(o.build.patches) > 0 {
+		o.build.job.Meter.Begin("replaying", replayedAt)
+	} else {
+		o.build.job.Meter.Begin("replaying", publishedAt) // The tables are loaded meanwhile, so little is left.
+	}
 	if err := o.checkPages(ctx, o.build.replacements()); err != nil {
 		return err
 	}

@@ -25,6 +25,7 @@ func Plain(s *catalog.Session, job Job) (Result, error) {
 		return Result{}, err
 	}
 	defer b.close()
+	job.Meter.Begin("replaying", replayedAt)
 	// Staging may empty a live table, so what is to be kept is read first.
 	for _, c := range b.keeper.copies {
 		if err := c.read(s.Tx); err != nil {

@@ -114,7 +114,6 @@ func newBuild(s *catalog.Session, job Job) (*build, error) {
 			b.addTable(p, t, s.Table(t.Shape.Name))
 		}
 	}
-	job.Meter.Begin("replaying", replayedAt)
 	return b, b.replay.ReportProgress(s.History(), s.Head, job.Meter.StepAnd(job.Progress))
 }
 
