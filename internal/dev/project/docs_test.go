@@ -18,7 +18,7 @@ func squeeze(text string) string { return strings.Join(strings.Fields(text), " "
 
 var (
 	fence = regexp.MustCompile("(?ms)^```(\\w*)\n(.*?)^```$")
-	link  = regexp.MustCompile(`\]\(([^)#:]+)(#[^)]*)?\)`)
+	link  = regexp.MustCompile(`\]\(([^)#:]*)(#[^)]*)?\)`)
 )
 
 // TestTheManual holds each code block to something that is compiled or run.
@@ -37,6 +37,9 @@ func TestTheManual(t *testing.T) {
 	}))
 	bin := t.TempDir()
 	Check(t, Build(bin, "cmd/..."))
+	// The manual's sqlite3 only ever runs one statement, and a reader of the tests may not have it.
+	Check(t, Build(bin, "internal/dev/damage"))
+	Check(t, os.Rename(filepath.Join(bin, "damage"), filepath.Join(bin, "sqlite3")))
 	for _, page := range append(Must(fs.Glob(os.DirFS(root), "docs/*.md")), "README.md") {
 		t.Run(page, func(t *testing.T) {
 			dir := t.TempDir()
@@ -63,10 +66,29 @@ func TestTheManual(t *testing.T) {
 				}
 			}
 			for _, target := range link.FindAllStringSubmatch(fence.ReplaceAllString(read(page), ""), -1) {
-				Must(os.Stat(filepath.Join(root, filepath.Dir(page), target[1])))
+				checkLink(t, page, target[1], target[2])
 			}
 		})
 	}
+}
+
+func checkLink(t *testing.T, from, file, anchor string) {
+	t.Helper()
+	to := from
+	if file != "" {
+		to = filepath.Join(filepath.Dir(from), file)
+	}
+	Must(os.Stat(filepath.Join(root, to)))
+	if anchor == "" {
+		return
+	}
+	for _, heading := range regexp.MustCompile(`(?m)^#+ (.*)$`).FindAllStringSubmatch(read(to), -1) {
+		words := regexp.MustCompile(`[^a-z0-9 -]`).ReplaceAllString(strings.ToLower(heading[1]), "")
+		if "#"+strings.ReplaceAll(words, " ", "-") == anchor {
+			return
+		}
+	}
+	t.Errorf("%s has no heading %s", to, anchor)
 }
 
 func runConsole(t *testing.T, block, dir, bin string) {
