@@ -63,7 +63,7 @@ func (b *Bus) submit(ctx context.Context, r Record, ttl time.Duration) (Record, 
 		if ttl > 0 {
 			r.Until = r.At.Add(ttl).Truncate(time.Microsecond)
 		}
-		refusal := decide(tx, &r, nil)
+		refusal := decide(tx, &r, source{})
 		reuse, reused := errors.AsType[*ReuseError](refusal)
 		if !reused {
 			return refusal

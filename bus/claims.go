@@ -2,16 +2,17 @@ package bus
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/refold/refold/replay"
-	"github.com/refold/refold/typedtable"
 )
 
 // Claim is what to claim.
 type Claim struct {
 	Agent string
-	// Resources is 1 to 32 slash-separated paths. A claim on src does not cover src/a.go.
+	// Resources is 1 to 32 slash-separated paths or patterns. A claim on src does not cover src/a.go, and
+	// one on src/* or src/** does. Only * and ** are special.
 	Resources []string
 	// TTL is the length of the lease. Zero is no end.
 	TTL time.Duration
@@ -19,8 +20,10 @@ type Claim struct {
 	// resources, TTL and Force, returns the first record. That claim may have ended since,
 	// which [Bus.Holders] shows. Any other use is a [ReuseError].
 	Operation string
-	// Force takes the resources from any holder.
+	// Force takes the resources from any holder. A pattern in the way is taken away whole.
 	Force bool
+	// Wait is how long to wait for the resources to come free. It is not for use within a transaction.
+	Wait time.Duration
 }
 
 // Claim takes all the resources or, with a [ConflictError], none. Claiming what you
@@ -29,79 +32,67 @@ func (b *Bus) Claim(ctx context.Context, c Claim) (Record, error) {
 	if c.TTL < 0 {
 		return Record{}, invalid("ttl", "%s is negative; use 0 for no end", c.TTL)
 	}
-	return b.submit(ctx, Record{Kind: "claim", From: c.Agent, Resources: c.Resources, Operation: c.Operation, Force: c.Force}, c.TTL)
+	if c.Wait < 0 || c.Wait > 0 && b.tx != nil {
+		return Record{}, invalid("wait", "it cannot be negative, nor within a transaction, which keeps holders from releasing")
+	}
+	record := Record{Kind: "claim", From: c.Agent, Resources: c.Resources, Operation: c.Operation, Force: c.Force}
+	deadline := time.Now().Add(c.Wait)
+	for {
+		claim, err := b.submit(ctx, record, c.TTL)
+		conflicts := Conflicts(err)
+		if conflicts == nil || !time.Now().Before(deadline) {
+			return claim, err
+		}
+		if err := b.waitOut(ctx, conflicts[0], deadline); err != nil {
+			return Record{}, err
+		}
+	}
 }
 
-// Release is what to release.
-type Release struct {
-	Agent     string
-	Resources []string
-	// All stands for everything that the agent holds, in place of Resources.
-	All bool
-	// Claim, if set, releases only while that claim holds the resources. With no
-	// Resources, it stands for all that it still holds.
-	Claim int64
-	// Force removes any holder.
-	Force bool
-}
-
-// Release gives up all the resources or, with a [NotHeldError], none. If All finds
-// nothing held, it appends nothing and returns the zero Record.
-func (b *Bus) Release(ctx context.Context, r Release) (Record, error) {
-	record := Record{Kind: "release", From: r.Agent, Resources: r.Resources, Claim: r.Claim, Force: r.Force}
-	if r.All && len(r.Resources) > 0 {
-		return Record{}, invalid("resources", "name resources or release all, not both")
+// waitOut returns once a holder's claim no longer stands, or at a deadline.
+func (b *Bus) waitOut(ctx context.Context, h Holder, deadline time.Time) error {
+	if !h.Until.IsZero() && h.Until.Before(deadline) {
+		deadline = h.Until
 	}
-	if len(r.Resources) > 0 || !r.All && r.Claim == 0 {
-		return b.submit(ctx, record, 0)
-	}
-	agent, err := agentName("from", r.Agent)
-	if err != nil {
-		return Record{}, err
-	}
-	var done Record
-	err = b.write(ctx, func(tx *replay.Tx) (err error) {
-		theirs := typedtable.Query{Where: []typedtable.Filter{
-			typedtable.Eq("owner", agent).If(r.Claim == 0 || !r.Force), typedtable.Eq("claim_seq", r.Claim).If(r.Claim != 0),
-		}}
-		for h, err := range heldResources.Select(tx, theirs) {
-			if err != nil {
-				return err
-			}
-			record.Resources = append(record.Resources, h.Resource)
-		}
-		if len(record.Resources) > 0 {
-			done, err = b.In(tx).submit(ctx, record, 0)
-		} else if r.Claim != 0 {
-			err = &NotHeldError{By: agent}
-		}
-		return err
+	// A store's clock may differ from the real one, and must not make this spin.
+	const shortestWait = 10 * time.Millisecond
+	waiting, stop := context.WithTimeout(ctx, max(time.Until(deadline), shortestWait))
+	defer stop()
+	err := b.until(waiting, []string{heldResources.Name()}, func() (bool, error) {
+		holders, err := b.Holders(waiting, h.Resource)
+		return !slices.ContainsFunc(holders, func(now Holder) bool { return now.Claim == h.Claim }), err
 	})
-	if err != nil {
-		return Record{}, err
+	if waiting.Err() != nil {
+		return ctx.Err()
 	}
-	return done, nil
+	return err
 }
 
-// Holders returns who holds these resources now, or any resource if none is named,
-// in order of resource. A lease that has ended is left out.
+// Holders returns who holds these resources now, or anything that overlaps one, in order of resource.
+// With none named, it returns every holder. A lease that has ended is left out.
 func (b *Bus) Holders(ctx context.Context, resources ...string) (holders []Holder, err error) {
 	resources, err = each("resources", resources, resourceName)
 	if err != nil {
 		return nil, err
 	}
 	err = b.read(ctx, func(s *replay.Snapshot) error {
-		now := s.Now()
-		named := typedtable.In("resource", resources...).If(len(resources) > 0)
-		for h, err := range heldResources.Select(s, typedtable.Query{Where: []typedtable.Filter{named}}) {
-			if err != nil {
-				return err
-			}
-			if !h.ended(now) {
-				holders = append(holders, h.public())
-			}
-		}
-		return nil
+		holders, err = liveHolders(s, resources)
+		return err
 	})
+	return holders, err
+}
+
+func liveHolders(s *replay.Snapshot, resources []string) ([]Holder, error) {
+	now := s.Now()
+	held, err := holdingsOverlapping(s, resources)
+	if len(resources) == 0 {
+		held, err = liveHoldings(s, now)
+	}
+	var holders []Holder
+	for _, h := range held.inOrder(nil) {
+		if !h.ended(now) {
+			holders = append(holders, h.public())
+		}
+	}
 	return holders, err
 }

@@ -9,10 +9,16 @@ import (
 	"github.com/refold/refold/typedtable"
 )
 
+// source says where a record comes from. The zero source is a live call.
+type source struct {
+	imported bool
+	missing  gaps // what its file has left out so far
+}
+
 // decide applies the bus's rules to a normalised record, fills in whatever depends
 // on the clock or on who is present, and appends it. A live call and an import both
 // come through here.
-func decide(tx *replay.Tx, r *Record, missing gaps) (err error) {
+func decide(tx *replay.Tx, r *Record, from source) (err error) {
 	if r.Seq != 0 && r.Seq <= tx.Head() {
 		return invalid("seq", "%d is not above the head, %d; seqs must rise", r.Seq, tx.Head())
 	}
@@ -21,13 +27,13 @@ func decide(tx *replay.Tx, r *Record, missing gaps) (err error) {
 	}
 	switch r.Kind {
 	case "message":
-		err = decideMessage(tx, r, missing)
+		err = decideMessage(tx, r, from.missing)
 	case "claim":
-		err = decideClaim(tx, r, missing)
+		err = decideClaim(tx, r, from)
 	case "release":
 		err = decideRelease(tx, r)
 	case "read":
-		if r.Through > tx.Head() && !missing.has(r.Through) {
+		if r.Through > tx.Head() && !from.missing.has(r.Through) {
 			err = invalid("through", "%d is past the head, %d", r.Through, tx.Head())
 		}
 	}
@@ -86,51 +92,61 @@ func audience(tx *replay.Tx, sender, target string) ([]string, error) {
 	return agents, nil
 }
 
-// holdings is the current holders of some resources.
-type holdings map[string]holding
-
-func holdingsOf(from typedtable.Reader, resources []string) (holdings, error) {
-	held := holdings{}
-	for _, resource := range resources {
-		if h, found, err := heldResources.Get(from, resource); err != nil {
-			return nil, err
-		} else if found {
-			held[resource] = h
-		}
-	}
-	return held, nil
-}
-
-func (held holdings) get(resource string) (holding, bool) {
-	h, found := held[resource]
-	return h, found
-}
-
-func decideClaim(tx *replay.Tx, r *Record, missing gaps) error {
-	if first, used, err := claimOperations.Get(tx, r.Operation); err != nil {
-		return err
-	} else if used {
-		return &ReuseError{"operation", r.Operation, first.Seq}
-	}
-	held, err := holdingsOf(tx, r.Resources)
+func decideClaim(tx *replay.Tx, r *Record, from source) error {
+	first, used, err := claimOperations.Get(tx, r.Operation)
 	if err != nil {
 		return err
 	}
-	expired := slices.DeleteFunc(slices.Clone(r.Resources), func(resource string) bool {
-		h, found := held[resource]
-		return !found || !r.Force && !h.ended(r.At)
-	})
+	if used {
+		return &ReuseError{"operation", r.Operation, first.Seq}
+	}
+	if from.imported {
+		return decideImportedClaim(tx, r, from.missing)
+	}
+	held, err := holdingsOverlapping(tx, r.Resources)
+	if err != nil {
+		return err
+	}
+	var conflicts []Holder
+	r.Expired = []string{}
+	for _, h := range held.inOrder(r.Resources) {
+		isOwn := h.Owner == r.From
+		switch {
+		case isOwn && !slices.Contains(r.Resources, h.Resource):
+			// An agent's own claims may overlap.
+		case r.evicts(h):
+			r.Expired = append(r.Expired, h.Resource)
+		case !isOwn:
+			conflicts = append(conflicts, h.public())
+		}
+	}
+	return refuseClaim(conflicts)
+}
+
+// evicts reports whether a claim removes a holder that is in its way.
+func (r *Record) evicts(h holding) bool { return r.Force || h.ended(r.At) }
+
+// decideImportedClaim lets patterns overlap, as they may in a history from the first release, which
+// took them for plain names.
+func decideImportedClaim(tx *replay.Tx, r *Record, missing gaps) error {
+	held, err := holdingsOf(tx, distinct(slices.Concat(r.Resources, r.Expired)))
+	if err != nil {
+		return err
+	}
 	for _, resource := range r.Expired {
-		// A missing record may have renewed the lease, with an earlier end.
 		h, found := held[resource]
-		mayHaveEnded := found && missing.anyAfter(h.Claim) && slices.Contains(r.Resources, resource)
-		if !slices.Contains(expired, resource) && !mayHaveEnded {
-			const rule = "must be among the claim's resources, and held under a lease that has ended or that the claim forces"
+		isInTheWay := slices.ContainsFunc(r.Resources, func(wanted string) bool { return overlap(wanted, resource) })
+		// A missing record may have renewed the lease, with an earlier end.
+		if !found || !isInTheWay || !r.evicts(h) && !missing.anyAfter(h.Claim) {
+			const rule = "must be among the claim's resources or overlap one, and be held under a lease that has ended or that the claim forces"
 			return invalid("expired", "%q %s", resource, rule)
 		}
 	}
 	if r.Expired == nil {
-		r.Expired = expired
+		r.Expired = slices.DeleteFunc(slices.Clone(r.Resources), func(resource string) bool {
+			h, found := held[resource]
+			return !found || !r.evicts(h)
+		})
 	}
 	_, _, err = r.claimed().transfer(r.From, 0).settle(held.get)
 	return err

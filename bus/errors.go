@@ -1,6 +1,7 @@
 package bus
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -34,12 +35,48 @@ func (h Holder) describe() string {
 	return fmt.Sprintf("%q is held by %s under claim %d, %s", h.Resource, h.Agent, h.Claim, until)
 }
 
-// ConflictError refuses a claim, naming the first resource that another agent holds.
+// ConflictError refuses a claim, naming the first resource in its way that another agent holds.
+// [Conflicts] lists them all.
 type ConflictError struct{ Holder }
 
 // Error names the holder, the claim and the end of its lease.
 func (e *ConflictError) Error() string {
-	return e.describe() + "; wait, ask the holder, or force the claim"
+	return conflictsError{e.Holder}.Error()
+}
+
+// conflictsError refuses a claim that has several holders in its way.
+type conflictsError []Holder
+
+func (e conflictsError) Error() string {
+	lines := make([]string, len(e))
+	for i, h := range e {
+		lines[i] = h.describe()
+	}
+	return strings.Join(lines, "\n") + "; wait, ask the holder, or force the claim"
+}
+
+func (e conflictsError) Unwrap() error { return &ConflictError{e[0]} }
+
+// refuseClaim returns nil if there is no conflict.
+func refuseClaim(conflicts []Holder) error {
+	switch len(conflicts) {
+	case 0:
+		return nil
+	case 1:
+		return &ConflictError{conflicts[0]}
+	}
+	return new(conflictsError(conflicts))
+}
+
+// Conflicts returns every holder in the way of a claim that was refused, or nil for any other error.
+func Conflicts(err error) []Holder {
+	if all, ok := errors.AsType[*conflictsError](err); ok {
+		return *all
+	}
+	if one, ok := errors.AsType[*ConflictError](err); ok {
+		return []Holder{one.Holder}
+	}
+	return nil
 }
 
 // NotHeldError refuses a release. Its Holder has only the Resource if nobody holds that.

@@ -111,7 +111,7 @@ func (p *parsed) submit(tx *replay.Tx, missing gaps) error {
 		field, _ := fieldAtFault(p.err)
 		return &ImportError{Line: p.line, Field: field, Err: p.err}
 	}
-	err := decide(tx, &p.record, missing)
+	err := decide(tx, &p.record, source{imported: true, missing: missing})
 	if field, ofRecord := fieldAtFault(err); ofRecord {
 		return &ImportError{Line: p.line, Field: field, Err: err}
 	}

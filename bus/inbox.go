@@ -66,21 +66,30 @@ func (q InboxQuery) query(s *replay.Snapshot) (capability.Query, error) {
 
 // Wait blocks until the query picks a message, and returns those that it picks
 // then. It marks nothing. If ctx ends first, it returns ctx's error.
-func (b *Bus) Wait(ctx context.Context, q InboxQuery) ([]Record, error) {
-	changes := b.store.Watch(ctx, receivedSource.Name(), awaitingAnswer.Name())
-	found, err := collect(b.Inbox(ctx, q))
-	if err != nil || len(found) > 0 {
-		return found, err
-	}
-	for _, err = range changes {
-		if err == nil {
-			found, err = collect(b.Inbox(ctx, q))
-		}
-		if err != nil || len(found) > 0 {
-			break
-		}
-	}
+func (b *Bus) Wait(ctx context.Context, q InboxQuery) (found []Record, err error) {
+	err = b.until(ctx, []string{receivedSource.Name(), awaitingAnswer.Name()}, func() (bool, error) {
+		found, err = collect(b.Inbox(ctx, q))
+		return len(found) > 0, err
+	})
 	return found, err
+}
+
+// until calls holds now, and again whenever one of some tables may have changed, until it returns true or fails.
+func (b *Bus) until(ctx context.Context, tables []string, holds func() (bool, error)) error {
+	changes := b.store.Watch(ctx, tables...)
+	done, err := holds()
+	if done || err != nil {
+		return err
+	}
+	for _, err := range changes {
+		if err != nil {
+			return err
+		}
+		if done, err := holds(); done || err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func collect[T any](seq iter.Seq2[T, error]) (all []T, _ error) {
