@@ -66,8 +66,9 @@ func (q InboxQuery) query(s *replay.Snapshot) (capability.Query, error) {
 
 // Wait blocks until the query picks a message, and returns those that it picks
 // then. It marks nothing. If ctx ends first, it returns ctx's error.
-func (b *Bus) Wait(ctx context.Context, q InboxQuery) (found []Record, err error) {
-	err = b.until(ctx, []string{receivedSource.Name(), awaitingAnswer.Name()}, func() (bool, error) {
+func (b *Bus) Wait(ctx context.Context, q InboxQuery) ([]Record, error) {
+	var found []Record
+	err := b.until(ctx, []string{receivedSource.Name(), awaitingAnswer.Name()}, func() (_ bool, err error) {
 		found, err = collect(b.Inbox(ctx, q))
 		return len(found) > 0, err
 	})

@@ -29,6 +29,10 @@ type subscriber struct {
 	savedAt       time.Time
 	unsaved       bool // a record has been delivered since
 	failures      int  // in a row
+
+	// generation is the catalog's when the page was read. Once outdated, its records may have been erased.
+	generation int64
+	outdated   bool
 }
 
 // resume finds the subscription's position, or gives a new one its first.
@@ -77,6 +81,7 @@ func (sub *subscriber) deliverPages(ctx context.Context, f *follower) error {
 	for more := true; more; {
 		var page []delivery
 		err := sub.store.readSettled(ctx, sub.store.withSnapshot(func(snapshot *Snapshot) (err error) {
+			sub.generation = snapshot.view.session.Generation()
 			page, more, err = readDeliveries(f, snapshot.view)
 			return err
 		}))
@@ -86,6 +91,9 @@ func (sub *subscriber) deliverPages(ctx context.Context, f *follower) error {
 		for _, d := range page {
 			if err := sub.deliver(ctx, d); err != nil {
 				return err
+			}
+			if sub.outdated {
+				return lookAgain(0)
 			}
 		}
 		if f.query.After != history.Start {
@@ -198,6 +206,10 @@ func (sub *subscriber) save(ctx context.Context, failure *catalog.Failure) error
 		stored, _ := session.Subscription(sub.subscription.Name)
 		if stored.Position.Seq != sub.saved.Seq && stored.Position.Seq != sub.passed.Seq {
 			return errTakenOver
+		}
+		sub.outdated = session.Generation() != sub.generation
+		if sub.outdated && failure != nil {
+			failure.Message = fmt.Sprintf("record %d failed, and will be read again", failure.Seq) // The cause may quote an erased value.
 		}
 		return session.SaveSubscription(catalog.Subscription{Name: stored.Name, Position: sub.passed, Failure: failure})
 	})

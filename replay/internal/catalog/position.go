@@ -51,6 +51,9 @@ func (p Position) After() int64 {
 // whether a cached schema state still holds.
 const generationRow = ""
 
+// Generation changes with the catalog, and so with each erasure and each change to the skip list.
+func (s *Session) Generation() int64 { return s.positions[generationRow].Revision }
+
 // Position returns a projection's position as the transaction found it, and whether it has one.
 func (s *Session) Position(p *Projection) (Position, bool) {
 	position, found := s.positions[p.entry]
