@@ -3,6 +3,7 @@ package fold
 import (
 	"cmp"
 	"context"
+	"errors"
 	"hash/maphash"
 	"slices"
 
@@ -21,21 +22,38 @@ func FindBadRecords(ctx context.Context, from history.Reader, head int64, shares
 	if err != nil {
 		return nil, err
 	}
-	replay := NewReplay(pass)
+	span := NewReplay(pass).span
+	span.Through = head
 	var found []*history.RecordError
-	for len(found) < most {
-		_, err := replay.Run(ctx, from, head, Limit{Enough: t.keepUnlessDuplicate}, nil)
+	try := func() error {
+		err := pass.Apply(nil)
 		bad, isBad := err.(*history.RecordError) //nolint:errorlint // The core never wraps one.
 		if err != nil && !isBad {
-			return nil, err
+			return err
 		}
-		bad = cmp.Or(bad, t.duplicate)
-		if bad == nil {
+		if bad = cmp.Or(bad, t.duplicate); bad != nil {
+			found = append(found, bad)
+			t.undoRecord()
+		}
+		t.undo = t.undo[:0]
+		if len(found) == most {
+			return errEnough
+		}
+		return ctx.Err()
+	}
+	// A record that cannot be read ends the cursor, so another starts after it.
+	for len(found) < most {
+		_, err := from.Scan(span, pass.record, try)
+		unreadable, isBad := err.(*history.RecordError) //nolint:errorlint // The core never wraps one.
+		if err == nil || errors.Is(err, errEnough) {
 			break
 		}
-		found = append(found, bad)
-		t.undoRecord()
-		replay.span.After = bad.Seq
+		if !isBad {
+			return nil, err
+		}
+		found = append(found, unreadable)
+		span.After = unreadable.Seq
+		span.ReadAhead = false // What it read ahead would be wasted again.
 	}
 	return found, nil
 }
@@ -94,19 +112,10 @@ func (t *trial) changed(in *carried, packedKey []byte, before string, _ []byte) 
 	t.undo = append(t.undo, func() { in.Put(row, len(key)) })
 }
 
-// keepUnlessDuplicate ends a record whose handlers have succeeded. It reports whether that is bad all the same.
-func (t *trial) keepUnlessDuplicate() bool {
-	if t.duplicate == nil {
-		t.undo = t.undo[:0]
-	}
-	return t.duplicate != nil
-}
-
 func (t *trial) undoRecord() {
 	// The steps are writes too, and what would undo those is dropped afterwards.
 	for _, step := range slices.Backward(slices.Clone(t.undo)) {
 		step()
 	}
-	t.undo = nil
 	t.duplicate = nil
 }
