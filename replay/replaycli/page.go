@@ -18,6 +18,7 @@ var pageTemplate string
 type page struct {
 	Facts   timedFacts
 	Schema  string
+	Only    []string
 	Failure error
 	Result  replay.Comparison
 	Repair  string
@@ -32,7 +33,8 @@ func (c *compare) renderPage(failure error) ([]byte, error) {
 		return nil, err
 	}
 	var text bytes.Buffer
-	err = layout.Execute(&text, page{Facts: c.facts(), Schema: c.schema.Name, Failure: failure, Result: c.result, Repair: c.repair(c.result)})
+	shown := page{Facts: c.facts(), Schema: c.schema.Name, Only: c.only, Failure: failure, Result: c.result, Repair: c.repair(c.result)}
+	err = layout.Execute(&text, shown)
 	return text.Bytes(), err
 }
 
