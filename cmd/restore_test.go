@@ -57,7 +57,7 @@ func TestRestoringOverALeftoverWAL(t *testing.T) {
 			case "whole":
 				Equal(t, kept.Rows(headOfBus), []string{"1004"})
 			case "missing":
-				Equal(t, bytes.Equal(Must(os.ReadFile(kept.Target+"-wal")), wal), true)
+				Equal(t, bytes.Equal(Must(os.ReadFile(kept.Target)), wal), true)
 			default:
 				Equal(t, bytes.Equal(Must(os.ReadFile(kept.Target)), content), true)
 				Equal(t, bytes.Equal(Must(os.ReadFile(kept.Target+"-wal")), wal), true)
@@ -114,4 +114,31 @@ func TestARestoreRefusesADamagedOrForeignCopy(t *testing.T) {
 	refused(good, "DELETE FROM sent_source WHERE seq = 9", "projection routes does not match")
 	refused(Must(os.ReadFile(another.Target)), "", "a copy of another store")
 	restore(t, db, another, "--force")
+}
+
+func TestARestoreNamesWhatTheCopyLacks(t *testing.T) {
+	db, old, later := SQLite(t), SQLite(t), SQLite(t)
+	run := func(name string, args ...string) *process {
+		p := command(t, name, args...)
+		p.expect(t, 0)
+		return p
+	}
+	send := func() { run("agent-bus", "--db", db.Target, "--as", "ann", "send", "ann", "hello") }
+	send()
+	Check(t, os.Chmod(db.Target, 0o600))
+	run("rebuild-projections", db.Target, "--into", old.Target)
+	Equal(t, Must(os.Stat(old.Target)).Mode(), 0o600)
+	send()
+	run("rebuild-projections", db.Target, "--into", later.Target)
+	run("rebuild-projections", db.Target, "--restore", old.Target)
+	send()
+	Equal(t, strings.Contains(run("agent-bus", "--db", db.Target, "redact", "1", "--reason", "x").errs.String(), ".replaced-"), true)
+	run("rebuild-projections", db.Target, "--skip", "2")
+	db.Exec("CREATE TABLE invoices (a)")
+	warnings := run("rebuild-projections", db.Target, "--restore", later.Target, "--quiet").out.String()
+	for _, want := range []string{"another record at seq 2", "erasure of records [1]", "skip list", "no table invoices"} {
+		if !strings.Contains(warnings, want) {
+			t.Errorf("no word of %q in:\n%s", want, warnings)
+		}
+	}
 }

@@ -48,6 +48,12 @@ func (s *Store) Copy(ctx context.Context, path string, options CopyOptions) (Rep
 	}
 	partial, remove := sqlite.Partial(path)
 	defer remove()
+	// A copy of a private file is private too.
+	if source, err := os.Stat(s.db.Backend.Info().Identity); err == nil {
+		if err := os.WriteFile(partial, nil, source.Mode().Perm()|0o600); err != nil {
+			return Report{}, err
+		}
+	}
 	report, err := s.copyTo(ctx, partial, options)
 	if err == nil {
 		err = sqlite.RenameToNew(partial, path)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/refold/refold/capability"
 	"github.com/refold/refold/internal/backend"
+	"github.com/refold/refold/internal/sqlite"
 	"github.com/refold/refold/replay/internal/catalog"
 	"github.com/refold/refold/replay/internal/rebuild"
 )
@@ -47,6 +48,8 @@ type EraseReport struct {
 	Remains  string `json:"remains"`
 	// Unfinished says that erasing the same again will scrub them, once that obstacle has gone.
 	Unfinished bool `json:"unfinished"`
+	// Files is the copies that restores have left beside a SQLite file, which may hold the old values.
+	Files []string `json:"files"`
 }
 
 // CopiesError refuses an erasure, since tables that this build cannot rebuild may hold the old values.
@@ -90,11 +93,15 @@ func (s *Store) Erase(ctx context.Context, options EraseOptions) (EraseReport, e
 	if err := (rebuild.Runner{DB: s.db, Lock: lock}).ClearScratch(ctx); err != nil {
 		return EraseReport{}, err
 	}
-	e := &eraser{store: s, options: options, report: EraseReport{Seqs: []int64{}, Tables: []TableReport{}}}
+	e := &eraser{store: s, options: options, historyTables: map[string]bool{}}
+	e.report = EraseReport{Seqs: []int64{}, Tables: []TableReport{}, Files: []string{}}
 	if err := s.transactUncached(ctx, backend.Bulk, e.erase); err != nil {
 		return EraseReport{}, err
 	}
-	e.report.noteScrub(s.db.Backend.Scrub(context.WithoutCancel(ctx)))
+	e.noteScrub(s.db.Backend.Scrub(context.WithoutCancel(ctx)))
+	if info := s.db.Backend.Info(); !info.IsServer {
+		e.report.Files = sqlite.CopiesBeside(info.Identity)
+	}
 	s.options.Logger.InfoContext(ctx, "erased", "history", s.schema.Name, "records", len(e.report.Seqs), "remains", e.report.Remains)
 	return e.report, nil
 }
@@ -109,18 +116,6 @@ func (s *Store) checkErasure(options EraseOptions) error {
 		return errors.New("an erasure needs a record, and a part to put in it")
 	}
 	return nil
-}
-
-func (r *EraseReport) noteScrub(err error) {
-	switch {
-	case err == nil:
-		r.Scrubbed = true
-	case errors.Is(err, errors.ErrUnsupported):
-		r.Remains = "the server keeps the old rows until VACUUM FULL, and its write-ahead log, replicas and backups keep them too"
-	default:
-		r.Remains = "the old bytes are still in the file or its write-ahead log: " + err.Error()
-		r.Unfinished = true
-	}
 }
 
 func publicErasures(session *catalog.Session) ([]Erasure, error) {

@@ -2,6 +2,7 @@ package replay_test
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"os"
 	"path/filepath"
@@ -110,4 +111,40 @@ func TestAReaderKeepsTheOldBytesUntilTheErasureIsRepeated(t *testing.T) {
 	}))
 	Equal(t, Must(store.Erase(ctx, erasing(1))).Scrubbed, true)
 	Equal(t, holdsSecret(db.Target), false)
+}
+
+func TestASubscriberForgetsWhatItFetchedBeforeAnErasure(t *testing.T) {
+	Each(t, func(t *testing.T, db DB) {
+		store := db.Open(shop)
+		appendAll(t, store, add("a", "pen", 1), add("b", secret, 1), add("c", secret, 1))
+		var got []string
+		Check(t, store.Subscribe(ctx, replay.Subscription{
+			Name: "mail", Query: capability.Query{Through: 3},
+			Backoff: func(int) time.Duration {
+				Equal(t, Must(store.Status(ctx)).Subscriptions[0].Error, "record 3 failed, and will be read again")
+				return 0
+			},
+			Handle: func(_ context.Context, r capability.Record) error {
+				what, _ := itemOf.Of(r)
+				got = append(got, what.SKU)
+				if r.Seq == 1 {
+					return Err(store.Erase(ctx, erasing(2)))
+				}
+				if what.SKU == secret {
+					return errors.Join(Err(store.Erase(ctx, erasing(3))), errors.New("cannot send "+secret))
+				}
+				return nil
+			},
+		}))
+		Equal(t, got, []string{"pen", "gone", secret, "gone"})
+	})
+}
+
+func TestAMaterialisedViewElsewhereBlocksAnErasure(t *testing.T) {
+	db := Postgres(t)
+	store := db.Open(shop)
+	appendAll(t, store, add("a", secret, 1))
+	view := db.Another().Rows("SELECT current_schema()::text")[0] + ".report"
+	db.Exec("CREATE MATERIALIZED VIEW " + view + " AS SELECT * FROM shop_item")
+	Equal(t, As[*replay.CopiesError](t, Err(store.Erase(ctx, erasing(1)))).Tables, []string{view})
 }

@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -15,10 +16,11 @@ import (
 
 // eraser is the transaction of one erasure.
 type eraser struct {
-	store        *Store
-	options      EraseOptions
-	replacements []history.Replacement // that change something
-	report       EraseReport
+	store         *Store
+	options       EraseOptions
+	replacements  []history.Replacement // that change something
+	historyTables map[string]bool
+	report        EraseReport
 }
 
 func (e *eraser) erase(session *catalog.Session) error {
@@ -33,7 +35,11 @@ func (e *eraser) erase(session *catalog.Session) error {
 		return err
 	}
 	accepted, err := e.checkOtherTables(session)
-	if err != nil || len(e.replacements) == 0 {
+	if err != nil {
+		return err
+	}
+	// A failure's message may quote the value.
+	if err := session.ForgetFailures(); err != nil || len(e.replacements) == 0 {
 		return err
 	}
 	if err := session.Schema.Own().Replace(session.Tx, e.replacements); err != nil {
@@ -69,6 +75,7 @@ func (e *eraser) planReplacements(session *catalog.Session) error {
 				e.replacements = append(e.replacements, replacement)
 			}
 			given = append(given, part.Capability)
+			e.historyTables[replacement.Table.Name] = true
 		}
 	}
 	return nil
@@ -148,4 +155,22 @@ func checkReadable(from history.Reader, seqs []int64) error {
 		}
 	}
 	return nil
+}
+
+// noteScrub reports what became of the old bytes.
+func (e *eraser) noteScrub(err error) {
+	switch {
+	case err == nil:
+		e.report.Scrubbed = true
+	case errors.Is(err, errors.ErrUnsupported):
+		tables := slices.Sorted(maps.Keys(e.historyTables))
+		for _, t := range e.report.Tables {
+			tables = append(tables, t.Name)
+		}
+		e.report.Remains = "the server keeps the old rows until VACUUM FULL of " + strings.Join(tables, ", ") +
+			"; its statistics, write-ahead log, replicas and backups may keep them longer"
+	default:
+		e.report.Remains = "the old bytes are still in the file or its write-ahead log: " + err.Error()
+		e.report.Unfinished = true
+	}
 }

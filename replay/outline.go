@@ -14,9 +14,10 @@ import (
 
 // outline is enough of a store to tell what a restore would lose.
 type outline struct {
-	first    history.Mark
-	head     int64
-	erasures []catalog.Erasure
+	first, last history.Mark
+	erasures    []catalog.Erasure
+	skipped     []int64
+	others      []catalog.OtherTable
 }
 
 // withStore connects to a file, and changes nothing in it. It does so as a writer, which leaves no WAL behind.
@@ -39,8 +40,16 @@ func (s *Store) outline(ctx context.Context) (o outline, err error) {
 		if !session.Catalogued() {
 			return errNoHistory
 		}
-		o.head = session.Head
-		o.first, err = s.schema.Own().FirstMark(session.Tx)
+		o.skipped = session.Skipped()
+		o.first, err = s.schema.Own().MarkFrom(session.Tx, history.Start)
+		if err != nil {
+			return err
+		}
+		o.last, err = s.schema.Own().MarkFrom(session.Tx, session.Head)
+		if err != nil {
+			return err
+		}
+		o.others, err = session.OtherTables()
 		if err != nil {
 			return err
 		}
@@ -80,13 +89,34 @@ func (r *restorer) warnOfLosses(ctx context.Context) {
 		r.warn("what was replaced cannot be read as this store, so it is unknown what the copy lacks")
 		return
 	}
-	if old.head > r.copied.head {
-		r.warn("history went back from seq %d to %d, and the later records are only in %s", old.head, r.copied.head, r.report.Kept)
+	if old.last.Seq > r.copied.last.Seq {
+		r.warn("history went back from seq %d to %d, and the later records are only in %s", old.last.Seq, r.copied.last.Seq, r.report.Kept)
+	} else if !r.stillHas(ctx, old.last) {
+		r.warn("the copy has another record at seq %d, so the two histories had parted; the others are only in %s", old.last.Seq, r.report.Kept)
 	}
 	for _, erasure := range old.erasures {
-		isSame := func(other catalog.Erasure) bool { return other.At.Equal(erasure.At) }
-		if erasure.Seqs[0] <= r.copied.head && !slices.ContainsFunc(r.copied.erasures, isSame) {
-			r.warn("the copy is older than the erasure of records %v, so their old values are back; erase them again", erasure.Seqs)
+		if !slices.ContainsFunc(r.copied.erasures, func(other catalog.Erasure) bool { return other.At.Equal(erasure.At) }) {
+			r.warn("the copy is older than the erasure of records %v; wherever their old values are back, erase them again", erasure.Seqs)
 		}
 	}
+	if !slices.Equal(old.skipped, r.copied.skipped) {
+		r.warn("the skip list is the copy's now, with %d records in place of %d", len(r.copied.skipped), len(old.skipped))
+	}
+	for _, table := range old.others {
+		if !slices.Contains(r.copied.others, table) && table.Projection == "" {
+			r.warn("the copy has no table %s, so its rows are only in %s", table.Name, r.report.Kept)
+		}
+	}
+}
+
+// stillHas reports whether the restored history has a record.
+func (r *restorer) stillHas(ctx context.Context, record history.Mark) bool {
+	var found history.Mark
+	_ = r.withStore(ctx, r.path, func(store *Store) error {
+		return store.transact(ctx, backend.Snapshot, func(session *catalog.Session) (err error) {
+			found, err = store.schema.Own().MarkFrom(session.Tx, record.Seq)
+			return err
+		})
+	})
+	return found == record || record == history.Mark{}
 }

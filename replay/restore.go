@@ -54,13 +54,12 @@ func Restore(ctx context.Context, path string, schema Schema, options RestoreOpt
 	if err := r.checkSameHistory(ctx); err != nil {
 		return RestoreReport{}, err
 	}
-	kept := r.path + ".replaced-" + time.Now().UTC().Format("20060102T150405.000Z")
-	hadAny, err := sqlite.Restore(ctx, r.config(r.path, false), staged, kept)
+	kept, err := sqlite.Restore(ctx, r.config(r.path, false), staged, sqlite.KeptPath(r.path))
 	if err != nil {
 		return RestoreReport{}, err
 	}
-	if hadAny {
-		r.report.Kept = kept
+	r.report.Kept = kept
+	if kept != "" {
 		r.warnOfLosses(context.WithoutCancel(ctx))
 	}
 	return r.report, nil
@@ -109,6 +108,8 @@ func (r *restorer) findFile(path string) error {
 	r.path = path
 	if resolved, err := filepath.EvalSymlinks(path); err == nil {
 		r.path = resolved
+	} else if to, err := os.Readlink(path); err == nil {
+		return fmt.Errorf("%s is a link to %s, which does not exist; restore to that path", path, to)
 	}
 	if _, err := os.Stat(filepath.Dir(r.path)); err != nil {
 		return fmt.Errorf("%w; create the folder of %s first", err, path)
@@ -147,6 +148,9 @@ func (r *restorer) stage(ctx context.Context, staged string) error {
 func (r *restorer) judge(result Comparison) error {
 	if len(result.Strays) > 0 {
 		return fmt.Errorf("%w: %s has a row that no record carries; use another copy", ErrCorrupt, result.Strays[0].Table)
+	}
+	for _, p := range result.Problems {
+		r.warn("%s; any rebuild restores them", p.Detail)
 	}
 	for _, p := range result.Projections {
 		differs := func(t TableComparison) bool { return t.Projection == p.Name && !t.Equal() }

@@ -38,6 +38,10 @@ func (a *app) redact() *cobra.Command {
 		}
 		stands := fmt.Sprintf("message %d was redacted", r.Seq)
 		a.PrintCommitted(stands, map[string]any{"seq": r.Seq}, func() error { return a.printRedaction(stands, report) })
+		if len(report.Files) > 0 {
+			message := "these copies may still hold the text; delete them: " + strings.Join(report.Files, ", ")
+			a.Warn("copies_remain", message, map[string]any{"files": report.Files})
+		}
 		if report.Unfinished {
 			message := fmt.Sprintf("%s, but %s. Then run the same command again", stands, report.Remains)
 			return &cli.Failure{Exit: cli.ExitNo, Code: "not_scrubbed", Message: message}

@@ -36,9 +36,10 @@ func (h *Own) ReadHead(row []data.Value, seen Mark) (Mark, error) {
 	return Mark{Seq: row[0].Int, Micros: row[1].Int}, nil
 }
 
-// FirstMark returns the first record, or no record if history is empty.
-func (h *Own) FirstMark(db backend.Querier) (Mark, error) {
-	row, err := backend.First(db.Query("SELECT h.seq, h.at FROM " + backend.Quote(h.layout.Header.Name) + " h ORDER BY h.seq LIMIT 1"))
+// MarkFrom returns the first record from a seq on, or no record if there is none.
+func (h *Own) MarkFrom(db backend.Querier, seq int64) (Mark, error) {
+	sql := "SELECT h.seq, h.at FROM " + backend.Quote(h.layout.Header.Name) + " h WHERE h.seq >= $1 ORDER BY h.seq LIMIT 1"
+	row, err := backend.First(db.Query(sql, data.Int(seq)))
 	if row == nil {
 		return Mark{}, err
 	}

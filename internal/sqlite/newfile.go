@@ -6,12 +6,35 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
+	"time"
 )
+
+// These come after a database's name in those of its copies.
+const partialMark, replacedMark = ".partial-", ".replaced-"
+
+// KeptPath returns a name beside path for what a restore replaces now.
+func KeptPath(path string) string {
+	return path + replacedMark + time.Now().UTC().Format("20060102T150405.000Z")
+}
+
+// CopiesBeside lists what restores have kept, or left unfinished, beside a database.
+func CopiesBeside(path string) []string {
+	folder, name := filepath.Split(path)
+	entries, _ := os.ReadDir(folder)
+	copies := []string{}
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), name+partialMark) || strings.HasPrefix(entry.Name(), name+replacedMark) {
+			copies = append(copies, folder+entry.Name())
+		}
+	}
+	return copies
+}
 
 // Partial returns a name beside path under which to make a database, and a function that removes
 // whatever is left under that name.
 func Partial(path string) (partial string, remove func()) {
-	partial = path + ".partial-" + rand.Text()[:8]
+	partial = path + partialMark + rand.Text()[:8]
 	return partial, func() {
 		for _, suffix := range []string{"", "-wal", "-shm", "-journal"} {
 			_ = os.Remove(partial + suffix)

@@ -16,8 +16,8 @@ func Open(_ context.Context, config backend.Config) (backend.DB, error) { return
 func CopyChecked(_ context.Context, from backend.Config, _ string) error { return refuse(from) }
 
 // Restore refuses, as Open does.
-func Restore(_ context.Context, target backend.Config, _, _ string) (bool, error) {
-	return false, refuse(target)
+func Restore(_ context.Context, target backend.Config, _, _ string) (string, error) {
+	return "", refuse(target)
 }
 
 func refuse(config backend.Config) error {

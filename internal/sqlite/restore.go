@@ -39,25 +39,25 @@ func (t *tx) checkIntegrity() error {
 }
 
 // Restore puts a file that CopyChecked made in the place of a database. What was there goes to the
-// path kept. It reports whether there was anything.
+// path kept. It returns that path, or that of a leftover WAL if there was no more, or "".
 //
 // If SQLite can open the database, the new pages are written into it as one transaction. Its locks
 // then keep that safe for every program that has it open, and its WAL cannot be applied to the wrong file.
-func Restore(ctx context.Context, target backend.Config, staged, kept string) (hadAny bool, err error) {
+func Restore(ctx context.Context, target backend.Config, staged, kept string) (keptAs string, err error) {
 	db, err := openDatabase(ctx, target)
 	if errors.Is(err, backend.ErrNotFound) || errors.Is(err, backend.ErrCorrupt) {
 		return replaceFiles(target, staged, kept)
 	}
 	if err != nil {
-		return false, err
+		return "", err
 	}
 	defer db.Close()
 	lock, err := db.LockRebuild(ctx)
 	if err != nil {
-		return false, err
+		return "", err
 	}
 	defer lock.Release()
-	return true, db.overwrite(ctx, staged, kept)
+	return kept, db.overwrite(ctx, staged, kept)
 }
 
 func (db *database) overwrite(ctx context.Context, staged, kept string) error {
@@ -71,13 +71,26 @@ func (db *database) overwrite(ctx context.Context, staged, kept string) error {
 			return err
 		}
 		// The old state is copied under the write lock, so no append can come between that and the restore.
-		return t.takePages(source, func() error { return db.cloneTo(ctx, kept, db.files.database.Mode().Perm()) })
+		return t.takePages(source, func() error { return db.keep(ctx, kept) })
 	})
+	if errors.Is(err, context.Canceled) || errors.Is(err, backend.ErrLocked) {
+		_ = os.Remove(kept) // Nothing was replaced.
+	}
 	if err != nil {
 		return err
 	}
 	_, _ = db.Shrink(context.WithoutCancel(ctx)) // The restore stands, however large the WAL is left.
 	return nil
+}
+
+// keep copies the database to a path, which appears only when it is whole.
+func (db *database) keep(ctx context.Context, path string) error {
+	partial, remove := Partial(db.path)
+	defer remove()
+	if err := db.cloneTo(ctx, partial, db.files.database.Mode().Perm()); err != nil {
+		return err
+	}
+	return RenameToNew(partial, path)
 }
 
 // matchPageSize gives the database the page size of another, which in WAL mode can take no other.
@@ -99,21 +112,24 @@ func (db *database) matchPageSize(other *tx) error {
 
 // replaceFiles is Restore for a file that is missing, or too damaged to open. The files beside it go first,
 // since SQLite would apply their pages to whichever file then had the name.
-func replaceFiles(target backend.Config, staged, kept string) (hadAny bool, err error) {
+func replaceFiles(target backend.Config, staged, kept string) (keptAs string, err error) {
 	target.Create = true
 	path, err := resolvePath(target)
 	if err != nil {
-		return false, err
-	}
-	if old, err := os.Stat(path); err == nil {
-		_ = os.Chmod(staged, old.Mode().Perm())
+		return "", err
 	}
 	for _, suffix := range []string{"-shm", "-wal", "-journal", ""} {
+		if old, err := os.Stat(path + suffix); err == nil {
+			_ = os.Chmod(staged, old.Mode().Perm())
+			giveToOwnerOf(old, staged)
+		}
 		err := os.Rename(path+suffix, kept+suffix)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return false, err
+			return "", err
 		}
-		hadAny = hadAny || err == nil
+		if err == nil && suffix != "-shm" {
+			keptAs = kept + suffix
+		}
 	}
-	return hadAny, RenameToNew(staged, path)
+	return keptAs, RenameToNew(staged, path)
 }

@@ -9,3 +9,5 @@ import "os"
 func hardLinks(os.FileInfo) uint64 { return 1 }
 func mayWrite(string) bool         { return true }
 func actsAsOwner(os.FileInfo) bool { return true }
+
+func giveToOwnerOf(os.FileInfo, string) {}

@@ -26,3 +26,10 @@ func actsAsOwner(info os.FileInfo) bool {
 	stat, ok := info.Sys().(*syscall.Stat_t)
 	return !ok || os.Geteuid() == 0 || os.Geteuid() == int(stat.Uid)
 }
+
+// giveToOwnerOf gives a file the owner of another, if this user may.
+func giveToOwnerOf(other os.FileInfo, path string) {
+	if stat, ok := other.Sys().(*syscall.Stat_t); ok {
+		_ = os.Chown(path, int(stat.Uid), int(stat.Gid))
+	}
+}

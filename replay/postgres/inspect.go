@@ -61,10 +61,12 @@ func (t *tx) Inspect(names ...string) (map[string]*backend.Table, error) {
 	return tables, nil
 }
 
-// Scratch also lists a log whose table has gone, while its function has not.
+// Tables also lists the materialised views in other schemas that read a table of this one.
 func (t *tx) Tables() ([]string, error) {
-	const sql = `SELECT relname::text FROM pg_class WHERE relnamespace = $1::bigint::oid AND relkind IN ('r', 'p', 'm')
-AND NOT relispartition ORDER BY 1`
+	const sql = `SELECT relname::text FROM pg_class WHERE relnamespace = $1::bigint::oid AND relkind IN ('r', 'p', 'm') AND NOT relispartition
+UNION SELECT v.relnamespace::regnamespace || '.' || v.relname FROM pg_class t JOIN pg_depend d ON d.refobjid = t.oid
+JOIN pg_rewrite r ON d.classid = 'pg_rewrite'::regclass AND r.oid = d.objid JOIN pg_class v ON v.oid = r.ev_class
+WHERE t.relnamespace = $1::bigint::oid AND v.relkind = 'm' AND v.relnamespace <> t.relnamespace ORDER BY 1`
 	return backend.Strings(t.Query(sql, data.Int(t.db.server.home)))
 }
 

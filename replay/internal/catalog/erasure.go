@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/refold/refold/internal/backend"
@@ -74,16 +73,12 @@ func writeErasure(tx backend.Tx, history string, erasure Erasure) error {
 }
 
 // RecordErasure adds to the audit, once history has been changed. It makes stale the projections that
-// other builds have, so that those rebuild them. It also forgets failures, whose messages may quote a value.
+// other builds have, so that those rebuild them.
 func (s *Session) RecordErasure(erasure Erasure) error {
 	if err := writeErasure(s.Tx, s.Schema.Name, erasure); err != nil {
 		return err
 	}
-	others := s.otherProjections()
-	for row := range s.positions {
-		if !strings.HasPrefix(row, failurePrefix) && !slices.Contains(others, row) {
-			continue
-		}
+	for _, row := range s.otherProjections() {
 		if err := s.deletePosition(row); err != nil {
 			return err
 		}

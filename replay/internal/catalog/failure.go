@@ -61,6 +61,19 @@ func (s *Session) clearFailures(projection string) error {
 	return nil
 }
 
+// ForgetFailures removes every note of a failure. Whatever still fails notes that again.
+func (s *Session) ForgetFailures() error {
+	for row := range s.positions {
+		if !strings.HasPrefix(row, failurePrefix) {
+			continue
+		}
+		if err := s.deletePosition(row); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (s *Session) deletePosition(row string) error {
 	return s.Tx.Exec("DELETE FROM refold_positions WHERE history = $1 AND projection = $2", data.Text(s.Schema.Name), data.Text(row))
 }
