@@ -49,11 +49,11 @@ func (held holdings) addRivals(from typedtable.Reader, resource string) error {
 	next := "" // the first held resource from the last prefix on
 	for _, prefix := range rivalPrefixes(resource) {
 		if next < prefix {
-			first, err := collect(heldResources.Select(from, heldFrom(prefix, 1)))
-			if len(first) == 0 {
+			found, err := collect(heldResources.Select(from, heldFrom(prefix, 1)))
+			if len(found) == 0 {
 				return err
 			}
-			next = first[0].Resource
+			next = found[0].Resource
 		}
 		if !strings.HasPrefix(next, prefix) {
 			continue

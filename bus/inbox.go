@@ -1,6 +1,7 @@
 package bus
 
 import (
+	"cmp"
 	"context"
 	"iter"
 
@@ -23,12 +24,21 @@ type InboxQuery struct {
 	After int64
 	// Limit is the most to return. Zero is no limit.
 	Limit int
+	// Answers, if set, picks other agents' answers to that message instead, read or not, and whoever
+	// they were sent to. One who asks in a channel need not be a member.
+	Answers int64
 }
 
 // Inbox returns an agent's messages, oldest first, and marks nothing. An error ends
 // the sequence.
 func (b *Bus) Inbox(ctx context.Context, q InboxQuery) iter.Seq2[Record, error] {
-	return b.records(ctx, q.query)
+	if q.Answers == 0 {
+		return b.records(ctx, q.query)
+	}
+	limit := q.Limit
+	q.Limit = 0
+	asker, _ := agentName("agent", q.Agent) // The query reports a bad name.
+	return first(limit, b.records(ctx, q.query), func(r Record) bool { return r.From != asker })
 }
 
 func (q *InboxQuery) normalise() (err error) {
@@ -46,11 +56,16 @@ func (q InboxQuery) query(s *replay.Snapshot) (capability.Query, error) {
 	if err := q.normalise(); err != nil {
 		return capability.Query{}, err
 	}
-	listing := receivedSource
-	if q.Awaiting {
-		listing = awaitingAnswer
-	}
-	if !q.Awaiting && !q.All {
+	listed := capability.ListedIn(receivedSource, typedtable.Eq("agent", q.Agent))
+	switch {
+	case q.Answers != 0:
+		if _, found, err := identities.Get(s, q.Answers); !found {
+			return capability.Query{}, cmp.Or(err, invalid("answers", "there is no message %d", q.Answers))
+		}
+		listed = capability.ListedIn(answeredSource, typedtable.Eq("original", q.Answers))
+	case q.Awaiting:
+		listed = capability.ListedIn(awaitingAnswer, typedtable.Eq("agent", q.Agent))
+	case !q.All:
 		mark, _, err := readCursors.Get(s, q.Agent)
 		if err != nil {
 			return capability.Query{}, err
@@ -58,7 +73,7 @@ func (q InboxQuery) query(s *replay.Snapshot) (capability.Query, error) {
 		q.After = max(q.After, mark.Through)
 	}
 	return capability.Query{After: q.After, Limit: q.Limit, Where: []capability.Match{
-		capability.ListedIn(listing, typedtable.Eq("agent", q.Agent)),
+		listed,
 		authored.Where(typedtable.Eq("sender", q.From).If(q.From != "")),
 		identified.Where(typedtable.Eq("type", q.Type).If(q.Type != "")),
 	}}, nil
@@ -91,35 +106,4 @@ func (b *Bus) until(ctx context.Context, tables []string, holds func() (bool, er
 		}
 	}
 	return nil
-}
-
-func collect[T any](seq iter.Seq2[T, error]) (all []T, _ error) {
-	for item, err := range seq {
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, item)
-	}
-	return all, nil
-}
-
-// records reads from one snapshot the records that a query picks.
-func (b *Bus) records(ctx context.Context, query func(*replay.Snapshot) (capability.Query, error)) iter.Seq2[Record, error] {
-	return func(yield func(Record, error) bool) {
-		err := b.read(ctx, func(s *replay.Snapshot) error {
-			q, err := query(s)
-			if err != nil {
-				return err
-			}
-			for r, err := range s.Records(q) {
-				if err != nil || !yield(assemble(r), nil) {
-					return err
-				}
-			}
-			return nil
-		})
-		if err != nil {
-			yield(Record{}, err)
-		}
-	}
 }

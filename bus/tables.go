@@ -70,3 +70,20 @@ var (
 	channelActivity = typedtable.New[string, activity]("channel_activity")
 	readCursors     = typedtable.New[string, readCursor]("read_cursors")
 )
+
+// These are two of history's own tables, for the reads that a query of records cannot make.
+type (
+	header struct {
+		Seq int64     `db:"seq,key"`
+		At  time.Time `db:"at"`
+	}
+	authorship struct {
+		Seq    int64  `db:"seq,key"`
+		Sender string `db:"sender"`
+	}
+)
+
+var (
+	headers     = typedtable.New[int64, header]("bus_row")
+	authorships = typedtable.New[int64, authorship]("bus_authored")
+)
