@@ -65,6 +65,9 @@ func targetName(field, name string) (string, error) {
 	return name, nil
 }
 
+// AgentName returns a name as the bus stores it, or an [InvalidError].
+func AgentName(name string) (string, error) { return agentName("agent", name) }
+
 func agentName(field, name string) (string, error) {
 	name, err := targetName(field, name)
 	if err == nil && isChannel(name) {

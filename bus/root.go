@@ -2,16 +2,25 @@ package bus
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"syscall"
 )
 
+// ErrOutsideRoot refuses a path that names no file of the root or the repository.
+var ErrOutsideRoot = errors.New("the path is outside the root")
+
+type outsideError struct{ *InvalidError }
+
+func (e outsideError) Unwrap() []error { return []error{e.InvalidError, ErrOutsideRoot} }
+
 // FileResource returns the resource that stands for a file under root, so that its
 // absolute, relative and symlinked spellings are one. The file need not exist yet.
 // A relative path starts at the working directory if that is under root, and
-// otherwise at root. A path that leads outside root is an [InvalidError].
+// otherwise at root. A path that leads outside root is an [InvalidError], and also
+// [ErrOutsideRoot].
 func FileResource(root, path string) (string, error) {
 	if _, err := resourceName("resources", path); err != nil {
 		return "", err
@@ -37,7 +46,7 @@ func FileResource(root, path string) (string, error) {
 	}
 	rel, inside := under(whole)
 	if !inside {
-		return "", invalid("resources", "%q is outside the root, %s", path, root)
+		return "", outsideError{&InvalidError{Field: "resources", Reason: fmt.Sprintf("%q is outside the root, %s", path, root)}}
 	}
 	return resourceName("resources", filepath.ToSlash(rel))
 }

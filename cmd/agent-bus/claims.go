@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -13,28 +14,12 @@ import (
 	"github.com/refold/refold/internal/cli"
 )
 
-// resources applies --root.
-func (a *app) resources(args []string) ([]string, error) {
-	if a.root == "" {
-		return args, nil
-	}
-	var resources []string
-	for _, path := range args {
-		resource, err := bus.FileResource(a.root, path)
-		if err != nil {
-			return nil, err
-		}
-		resources = append(resources, resource)
-	}
-	return resources, nil
-}
-
 func (a *app) claim() *cobra.Command {
 	var c bus.Claim
 	cmd := a.command(verb{
 		use:     "claim RESOURCE...",
 		short:   "Take resources, all or none",
-		example: "claim src/a.go src/b.go --ttl 10m --as ann",
+		example: "claim src/a.go 'docs/**' --ttl 10m --wait 1m --as ann",
 		args:    cobra.MinimumNArgs(1),
 		needs:   writes | actsForAgent,
 	}, func(ctx context.Context, open opener, args []string) (err error) {
@@ -52,6 +37,7 @@ func (a *app) claim() *cobra.Command {
 		})
 	})
 	cmd.Flags().DurationVar(&c.TTL, "ttl", time.Hour, "the length of the lease; 0 for no end")
+	cmd.Flags().DurationVar(&c.Wait, "wait", 0, "how long to wait for them to come free")
 	cmd.Flags().StringVar(&c.Operation, "operation", "", "an `ID` that makes a retry return the first record")
 	cmd.Flags().BoolVar(&c.Force, "force", false, "take them from any holder")
 	return cmd
@@ -82,19 +68,26 @@ func (a *app) release() *cobra.Command {
 		args:    cobra.ArbitraryArgs,
 		needs:   writes | actsForAgent,
 	}, func(ctx context.Context, open opener, args []string) (err error) {
-		if len(args) == 0 && !r.All && r.Claim == 0 {
-			return cli.Usage("give resources, --claim SEQ or --all")
+		if len(args) == 0 && !r.All && r.Claim == 0 && r.Holder == "" {
+			return cli.Usage("give resources, --claim SEQ, --all or --holder NAME --force")
 		}
 		r.Resources, err = a.resources(args)
 		if err != nil {
 			return err
 		}
 		r.Agent = a.agent
-		return a.append(open, func(b *bus.Bus) (bus.Record, error) { return b.Release(ctx, r) })
+		return a.append(open, func(b *bus.Bus) (bus.Record, error) {
+			release, err := b.Release(ctx, r)
+			if err == nil && release.Seq == 0 && r.Holder != "" {
+				a.Warn("nothing_held", r.Holder+" holds nothing; agent-bus who lists the holders", nil)
+			}
+			return release, err
+		})
 	})
 	cmd.Flags().Int64Var(&r.Claim, "claim", 0, "only while the claim at `SEQ` holds them; with no resources, all that it holds")
 	cmd.Flags().BoolVar(&r.Force, "force", false, "remove any holder")
 	cmd.Flags().BoolVar(&r.All, "all", false, "everything that you hold")
+	cmd.Flags().StringVar(&r.Holder, "holder", "", "with --force: everything that `AGENT` holds, as after a crash")
 	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
 		if cmd.Flags().Changed("claim") && r.Claim < 1 {
 			return cli.Usage("--claim %d is not a seq", r.Claim)
@@ -121,7 +114,30 @@ func (a *app) holders() *cobra.Command {
 		}
 		holders, err := b.Holders(ctx, resources...)
 		return printTable(a, holders, err, []string{"RESOURCE", "HOLDER", "CLAIM", "UNTIL"}, func(h bus.Holder) []string {
-			return []string{h.Resource, h.Agent, fmt.Sprint(h.Claim), when(h.Until)}
+			return []string{h.Resource, h.Agent, fmt.Sprint(h.Claim), leaseEnd(h.Until)}
+		})
+	})
+}
+
+func (a *app) who() *cobra.Command {
+	return a.command(verb{
+		use:     "who",
+		short:   "List the agents, when each was last active, and what each holds",
+		example: "who",
+		args:    cobra.NoArgs,
+	}, func(ctx context.Context, open opener, _ []string) error {
+		b, err := open()
+		if err != nil {
+			return err
+		}
+		agents, err := b.Who(ctx)
+		return printTable(a, agents, err, []string{"AGENT", "LAST ACTIVE", "HOLDS"}, func(agent bus.Agent) []string {
+			var holds []string
+			for _, h := range agent.Holds {
+				holds = append(holds, h.Resource+" ("+timeLeft(h.Until)+")")
+			}
+			active := fmt.Sprintf("%s (%s ago)", when(agent.LastActive), roughly(time.Since(agent.LastActive)))
+			return []string{agent.Name, active, cmp.Or(strings.Join(holds, ", "), "-")}
 		})
 	})
 }

@@ -11,17 +11,17 @@ import (
 )
 
 // explain gives the bus's refusals their codes and facts.
-func explain(err error) *cli.Failure {
+func (a *app) explain(err error) *cli.Failure {
 	if _, ok := errors.AsType[*capability.RecordError](err); ok {
 		return nil // A replay met it, so history is at fault, and not this call.
 	}
 	f := &cli.Failure{Exit: cli.ExitFailed, Message: err.Error(), Facts: map[string]any{}}
-	if e, ok := errors.AsType[*bus.ConflictError](err); ok {
+	if conflicts := bus.Conflicts(err); conflicts != nil {
 		f.Code = "conflict"
-		describeHolder(f, e.Holder)
+		a.describeHolders(f, conflicts...)
 	} else if e, ok := errors.AsType[*bus.NotHeldError](err); ok {
 		f.Code = "not_held"
-		describeHolder(f, e.Holder)
+		a.describeHolders(f, e.Holder)
 	} else if e, ok := errors.AsType[*bus.ReuseError](err); ok {
 		f.Code = "reused"
 		f.Facts = map[string]any{"field": e.Field, "value": e.Value, "seq": e.Seq}
@@ -45,8 +45,15 @@ func explain(err error) *cli.Failure {
 	return f
 }
 
-// describeHolder makes a failure the answer no, with what is known of the holder.
-func describeHolder(f *cli.Failure, h bus.Holder) {
+// describeHolders makes a failure the answer no, with what is known of the first holder.
+func (a *app) describeHolders(f *cli.Failure, holders ...bus.Holder) {
+	if !a.JSON {
+		f.Message = withLeaseEnds(f.Message, holders...)
+	}
+	if len(holders) > 1 {
+		f.Facts["conflicts"] = holders
+	}
+	h := holders[0]
 	f.Exit = cli.ExitNo
 	f.Facts["resource"] = h.Resource
 	if h.Agent != "" {

@@ -3,10 +3,8 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"strconv"
 
 	"github.com/spf13/cobra"
@@ -20,27 +18,30 @@ import (
 type app struct {
 	cli.App
 	db, agent, root string
-	bus             *bus.Bus // once a verb has opened it
+	text            bool
+	repository      *bus.Repository // the one whose worktrees hold the resources, or nil
+	bus             *bus.Bus        // once a verb has opened it
 }
 
 func main() {
 	a := &app{}
-	a.Explain = explain
+	a.Explain = a.explain
 	root := &cobra.Command{
 		Use: "agent-bus",
 		Long: "A message bus for coding agents: messages, channels, read marks and leased claims.\n" +
 			"On a terminal it prints for people; with --json or into a pipe, one JSON object a line.\n\n" +
 			"Exit codes: 0 done, 1 the answer is no, 2 could not do it, 3 locked, 130 interrupted.",
-		Example: "  export AGENT_BUS_DB=~/project/bus.db AGENT_BUS_AS=ann\n  agent-bus join '#build'\n" +
+		Example: "  agent-bus init --hooks claude,git\n  export AGENT_BUS_AS=ann\n  agent-bus join '#build'\n" +
 			"  agent-bus send '#build' '@bob is CI green?' --type question\n  agent-bus claim src/a.go --ttl 10m\n  agent-bus inbox",
 		RunE: func(*cobra.Command, []string) error { return cli.Usage("give a verb, such as send or inbox") },
 	}
 	// The variables are read later, so that --help never shows a password.
 	flags := root.PersistentFlags()
-	flags.StringVar(&a.db, "db", "", "the bus: a SQLite path or a postgres:// URL (or set AGENT_BUS_DB)")
+	flags.StringVar(&a.db, "db", "", "a SQLite path or a postgres:// URL, in place of the repository's bus (or set AGENT_BUS_DB)")
 	flags.StringVar(&a.agent, "as", "", "the `AGENT` to act for (or set AGENT_BUS_AS)")
 	flags.StringVar(&a.root, "root", "", "treat resources as files under `DIR` (or set AGENT_BUS_ROOT)")
-	root.AddCommand(a.send(), a.inbox(), a.read(), a.wait(), a.log(), a.thread())
+	flags.BoolVar(&a.text, "text", false, "print for people, even into a pipe")
+	root.AddCommand(a.initialiser(), a.hook(), a.who(), a.send(), a.inbox(), a.read(), a.wait(), a.log(), a.thread())
 	root.AddCommand(a.membership("join", "Join a channel", (*bus.Bus).Join), a.membership("leave", "Leave a channel", (*bus.Bus).Leave))
 	root.AddCommand(a.channels(), a.claim(), a.release(), a.holders(), a.importer(), a.exporter(), a.redact())
 	a.Main(root)
@@ -52,6 +53,7 @@ type needs int
 const (
 	writes needs = 1 << iota
 	actsForAgent
+	findsItsOwnBus
 	existingBus // for a verb that writes, and has no use for a new one
 )
 
@@ -74,7 +76,7 @@ func (a *app) command(v verb, run func(ctx context.Context, open opener, args []
 		return nil
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if err := a.readEnvironment(v.needs); err != nil {
+		if err := a.locate(v.needs); err != nil {
 			return err
 		}
 		defer a.close()
@@ -82,21 +84,6 @@ func (a *app) command(v verb, run func(ctx context.Context, open opener, args []
 		return run(cmd.Context(), open, args)
 	}
 	return cmd
-}
-
-// readEnvironment fills in what the flags left out.
-func (a *app) readEnvironment(need needs) error {
-	a.db = cmp.Or(a.db, os.Getenv("AGENT_BUS_DB"))
-	a.agent = cmp.Or(a.agent, os.Getenv("AGENT_BUS_AS"))
-	a.root = cmp.Or(a.root, os.Getenv("AGENT_BUS_ROOT"))
-	a.Database = a.db
-	if a.db == "" {
-		return cli.Usage("give the bus with --db, or set AGENT_BUS_DB")
-	}
-	if a.agent == "" && need&actsForAgent != 0 {
-		return cli.Usage("give the agent with --as, or set AGENT_BUS_AS")
-	}
-	return nil
 }
 
 func (a *app) open(ctx context.Context, need needs) (*bus.Bus, error) {

@@ -7,14 +7,13 @@ import (
 	"iter"
 	"os"
 	"strings"
-	"time"
 
 	"github.com/refold/refold/bus"
 	"github.com/refold/refold/internal/cli"
 )
 
 // piped reports whether a program is reading, rather than a person.
-func (a *app) piped() bool { return a.JSON || !cli.IsTerminal(os.Stdout) }
+func (a *app) piped() bool { return a.JSON || !a.text && !cli.IsTerminal(os.Stdout) }
 
 // append opens the bus, appends a record and prints it.
 func (a *app) append(open opener, do func(*bus.Bus) (bus.Record, error)) error {
@@ -90,13 +89,6 @@ func printTable[T any](a *app, rows []T, err error, header []string, cells func(
 	return out.Flush()
 }
 
-func when(t time.Time) string {
-	if t.IsZero() {
-		return "no end"
-	}
-	return t.Local().Format(time.DateTime)
-}
-
 // describe renders a record for people. Text is indented, so it cannot pass for
 // another record.
 func describe(r bus.Record) string {
@@ -116,12 +108,14 @@ func describe(r bus.Record) string {
 	case "claim":
 		what = "claimed " + strings.Join(r.Resources, ", ")
 		if !r.Until.IsZero() {
-			what += " until " + when(r.Until)
+			what += " until " + leaseEnd(r.Until)
 		}
 	case "release":
 		what = "released " + strings.Join(r.Resources, ", ")
 	}
-	if r.Force {
+	if r.Force && len(r.Expired) > 0 {
+		what += " (forced, ending the claims on " + strings.Join(r.Expired, ", ") + ")"
+	} else if r.Force {
 		what += " (forced)"
 	}
 	line := cli.Yellow.Paint(fmt.Sprint(r.Seq)) + "  " + cli.Line(when(r.At)+"  "+r.From+" "+what)

@@ -1,0 +1,56 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+
+	"github.com/refold/refold/bus"
+)
+
+// warnIfUnheard warns of a message that no one may ever read, as when its target is misspelt.
+func (a *app) warnIfUnheard(ctx context.Context, b *bus.Bus, sent bus.Record) {
+	code, message := "unknown_agent", fmt.Sprintf("message %d was sent, but %s has never been seen on this bus", sent.Seq, sent.To)
+	if strings.HasPrefix(sent.To, "#") {
+		code, message = "empty_channel", fmt.Sprintf("message %d was sent, but no one else is in %s, so it reached no one", sent.Seq, sent.To)
+		if len(sent.Recipients) > 0 {
+			return
+		}
+	} else {
+		for range b.Log(ctx, bus.LogQuery{From: sent.To, Limit: 1}) {
+			return
+		}
+	}
+	facts := map[string]any{"seq": sent.Seq, "to": sent.To}
+	if nearest := nearestTarget(ctx, b, sent); nearest != "" {
+		message += "; the nearest name is " + nearest
+		facts["nearest"] = nearest
+	}
+	a.Warn(code, message, facts)
+}
+
+// nearestTarget returns the other agent, or the channel with members, whose name is most like a
+// message's target. It returns "" if there is none, or if they cannot be read.
+func nearestTarget(ctx context.Context, b *bus.Bus, sent bus.Record) string {
+	var names []string
+	agents, _ := b.Who(ctx)
+	for _, agent := range agents {
+		names = append(names, agent.Name)
+	}
+	channels, _ := b.Channels(ctx)
+	for _, channel := range channels {
+		if len(channel.Members) > 0 {
+			names = append(names, channel.Name)
+		}
+	}
+	names = slices.DeleteFunc(names, func(name string) bool { return name == sent.To || name == sent.From })
+	if len(names) == 0 {
+		return ""
+	}
+	return slices.MinFunc(names, func(x, y string) int {
+		return levenshtein.ComputeDistance(x, sent.To) - levenshtein.ComputeDistance(y, sent.To)
+	})
+}
