@@ -48,29 +48,40 @@ func holdingsOverlapping(from typedtable.Reader, resources []string) (holdings, 
 func (held holdings) addRivals(from typedtable.Reader, resource string) error {
 	next := "" // the first held resource from the last prefix on
 	for _, prefix := range rivalPrefixes(resource) {
-		if next < prefix {
+		if next <= prefix {
 			found, err := collect(heldResources.Select(from, heldFrom(prefix, 1)))
 			if len(found) == 0 {
 				return err
 			}
 			next = found[0].Resource
 		}
-		if !strings.HasPrefix(next, prefix) {
-			continue
-		}
-		for h, err := range heldResources.Select(from, heldFrom(prefix, 0)) {
+		for start := next; start != "" && strings.HasPrefix(start, prefix); {
+			var err error
+			start, err = held.addRun(from, resource, prefix, start)
 			if err != nil {
 				return err
-			}
-			if !strings.HasPrefix(h.Resource, prefix) {
-				break
-			}
-			if overlap(resource, h.Resource) {
-				held[h.Resource] = h
 			}
 		}
 	}
 	return nil
+}
+
+// addRun adds the rivals that have a prefix, from some start on. If it comes to a folder that can hold
+// none, it returns where to start again. Otherwise it returns "".
+func (held holdings) addRun(from typedtable.Reader, resource, prefix, start string) (string, error) {
+	for h, err := range heldResources.Select(from, heldFrom(start, 0)) {
+		if err != nil || !strings.HasPrefix(h.Resource, prefix) {
+			return "", err
+		}
+		if overlap(resource, h.Resource) {
+			held[h.Resource] = h
+			continue
+		}
+		if folder := folderBeyond(resource, h.Resource); folder != "" {
+			return folder + string('/'+1), nil
+		}
+	}
+	return "", nil
 }
 
 func heldFrom(first string, limit int) typedtable.Query {

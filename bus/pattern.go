@@ -67,3 +67,17 @@ func rivalPrefixes(resource string) []string {
 	slices.Sort(prefixes)
 	return prefixes
 }
+
+// folderBeyond returns the folder of another resource, if all that is under it is too deep for this
+// one to cover. Otherwise it returns "".
+func folderBeyond(resource, other string) string {
+	if strings.Contains(resource, "**") {
+		return ""
+	}
+	depth := strings.Count(resource, "/") + 1
+	parts := strings.SplitN(other, "/", depth+1)
+	if len(parts) <= depth || slices.Contains(parts[:depth], "**") {
+		return ""
+	}
+	return strings.Join(parts[:depth], "/")
+}
