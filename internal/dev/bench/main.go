@@ -19,7 +19,7 @@ import (
 var (
 	ctx = context.Background()
 
-	allParts = []string{"rebuild", "baselines", "commands", "online", "upgrade", "append", "postgres", "carts", "growth"}
+	allParts = []string{"rebuild", "baselines", "commands", "online", "upgrade", "append", "postgres", "carts", "growth", "team"}
 
 	sizes   = pflag.IntSlice("sizes", []int{19_457, 100_000, 200_000, 1_000_000}, "records in each generated history")
 	history = pflag.String("history", "", "measure this history `FILE` in place of generated ones")
@@ -67,6 +67,9 @@ func main() {
 	}
 	if wanted("carts") {
 		measureCarts()
+	}
+	if wanted("team") {
+		measureTeam(slices.Max(*sizes))
 	}
 	if wanted("growth") {
 		measureGrowth()

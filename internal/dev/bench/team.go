@@ -1,0 +1,72 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/refold/refold/bus"
+	"github.com/refold/refold/replay"
+)
+
+// measureTeam times what a team of agents does all day, on a small bus and on a large one.
+func measureTeam(records int) {
+	fmt.Println("\nclaims in one process, with 10,000 held paths against 10")
+	few, many := busWithHeldPaths(10), busWithHeldPaths(10_000)
+	for _, resource := range []string{"src/pkg00/new.go", "docs/**", "src/pkg00/*.md", "*.md", "**/*.md"} {
+		claim := func(b *bus.Bus) func() float64 {
+			return func() float64 {
+				defer func() { must(b.Release(ctx, bus.Release{Agent: "ann", Resources: []string{resource}})) }()
+				return timed(func() { must(b.Claim(ctx, bus.Claim{Agent: "ann", Resources: []string{resource}, TTL: time.Hour})) })
+			}
+		}
+		printGrowth(resource, 300, claim(few), claim(many))
+	}
+	check(few.Close())
+	check(many.Close())
+
+	fmt.Printf("commands as processes, at %d records against 1,000\n", records)
+	small, large := generatedBus(1000), generatedBus(records)
+	for _, verb := range []string{"who", "log --tail 20"} {
+		on := func(db string) func() float64 {
+			return process("agent-bus", append(strings.Fields(verb), "--db", db)...)
+		}
+		printGrowth(verb, 41, on(small), on(large))
+	}
+
+	edit := func() float64 {
+		hook := command("agent-bus", "hook", "--db", small, "--root", *dir, "--as", "ann")
+		const event = `{"hook_event_name":"PreToolUse","cwd":%q,"tool_name":"Edit","tool_input":{"file_path":"a"}}`
+		hook.Stdin = strings.NewReader(fmt.Sprintf(event, *dir))
+		return timed(func() { check(hook.Run()) })
+	}
+	send := process("agent-bus", "--db", small, "--as", "ann", "send", "ann", "hi")
+	times := alternate(41, nil, contender{"hook", edit}, contender{"send", send})
+	fmt.Printf("a hook before an edit: %.1f ms, %.2f× a send\n", 1000*times["hook"], times["hook"]/times["send"])
+}
+
+func printGrowth(name string, rounds int, small, large func() float64) {
+	times := alternate(rounds, nil, contender{"small", small}, contender{"large", large})
+	fmt.Printf("  %-18s %6.2f ms  %.2f×\n", name, 1000*times["large"], times["large"]/times["small"])
+}
+
+func busWithHeldPaths(n int) *bus.Bus {
+	b := must(bus.Open(ctx, fresh(fmt.Sprintf("held-%d.db", n)), replay.Options{}))
+	var paths []string
+	for i := range n {
+		paths = append(paths, fmt.Sprintf("src/pkg%02d/file%04d.go", i%100, i))
+	}
+	for some := range slices.Chunk(paths, 32) {
+		must(b.Claim(ctx, bus.Claim{Agent: "bob", Resources: some}))
+	}
+	return b
+}
+
+func generatedBus(records int) string {
+	db, file := fresh(fmt.Sprintf("team-%d.db", records)), generate(records)
+	check(command("agent-bus", "--db", db, "import", file).Run())
+	check(os.Remove(file))
+	return db
+}
