@@ -82,11 +82,8 @@ var carts = projection.New("carts", projection.Stamp{Version: 1, Code: source}, 
 })
 
 var schema = replay.Schema{
-	Name: "carts",
-	Log: capability.Log{
-		Table: "emt_messages", Position: "global_position", Kind: "message_type",
-		Time: "created", TimeFormat: capability.TimeText,
-	},
+	Name:        "carts",
+	Log:         capability.Log{Table: "emt_messages", Position: "global_position", Kind: "message_type", Time: "created", TimeFormat: capability.TimeText},
 	Kinds:       []*capability.Kind{opened, added, removed, confirmed, cancelled, viewed},
 	Projections: []*projection.Projection{carts},
 }
