@@ -2,10 +2,8 @@ package bus_test
 
 import (
 	"bytes"
-	"compress/gzip"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -243,17 +241,4 @@ func TestFileResource(t *testing.T) {
 	Refused(t, Err(bus.FileResource(root, "out/x")), "outside the root")
 	t.Chdir(filepath.Join(root, "src"))
 	Equal(t, Must(bus.FileResource(root, "a/b/new.go")), "src/a/b/new.go")
-}
-
-// Every later build must open this file, which the first release wrote. Never make it again.
-func TestFormat1Opens(t *testing.T) {
-	db := SQLite(t)
-	zipped := Must(gzip.NewReader(bytes.NewReader(Must(os.ReadFile("../testdata/format1.sqlite3.gz")))))
-	Check(t, os.WriteFile(db.Target, Must(io.ReadAll(zipped)), 0o600))
-	for _, readOnly := range []bool{true, false} {
-		b := bus.New(db.Open(bus.Schema(), replay.Options{ReadOnly: readOnly}))
-		Equal(t, string(export(b)), string(Must(os.ReadFile("../testdata/sample.jsonl"))))
-		Clean(t, b.Store())
-	}
-	Equal(t, Must(bus.New(db.Open(bus.Schema())).Send(ctx, bus.Message{From: "ann", To: "#release"})).Recipients, []string{"coder", "tester"})
 }

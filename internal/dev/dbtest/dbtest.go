@@ -3,13 +3,17 @@
 package dbtest
 
 import (
+	"bytes"
+	"compress/gzip"
 	"context"
 	"crypto/rand"
 	"fmt"
+	"io"
 	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -203,4 +207,27 @@ func (db DB) With(option, value string) DB {
 	target.RawQuery = query.Encode()
 	db.Target = target.String()
 	return db
+}
+
+// Stored returns a database with what a file of testdata/stores holds: a SQLite file, or a dump of PostgreSQL.
+// A release wrote each of those, and every later one must open it. Never make one again.
+func Stored(t *testing.T, path string) DB {
+	t.Helper()
+	content := Must(io.ReadAll(Must(gzip.NewReader(bytes.NewReader(Must(os.ReadFile(path)))))))
+	if strings.HasSuffix(path, ".sql.gz") {
+		db := NewPostgresDatabase(t)
+		db.Exec(string(content))
+		return db
+	}
+	db := SQLite(t)
+	Check(t, os.WriteFile(db.Target, content, 0o600))
+	return db
+}
+
+// Stamps returns a store's format and its projections' stamps. While those stay the same, no build is locked out.
+func (db DB) Stamps() []string {
+	db.t.Helper()
+	stamps := regexp.MustCompile(`"version":\d+,"stamp":"\w+"`).FindAllString(db.Rows("SELECT document FROM refold_catalog")[0], -1)
+	Equal(db.t, len(stamps) > 0, true)
+	return append(stamps, db.Rows("SELECT version FROM refold_format")...)
 }

@@ -41,6 +41,14 @@ func TestTheAPIIsAsListed(t *testing.T) {
 		}
 	}
 	path := filepath.Join(root, "testdata/api.txt")
+	// The first release's lines are promised whatever becomes of the listing.
+	for _, promised := range []string{"testdata/api-release1.txt", "testdata/api.txt"} {
+		for line := range strings.Lines(read(promised)) {
+			if !slices.Contains(listing, strings.TrimSpace(line)) {
+				t.Fatalf("%s promises what has gone: %s", promised, line)
+			}
+		}
+	}
 	if *update {
 		Check(t, os.WriteFile(path, []byte(strings.Join(listing, "\n")+"\n"), 0o600))
 	}

@@ -92,7 +92,7 @@ func TestImportsGoOneWay(t *testing.T) {
 
 func TestHeavyDependenciesAreOptIn(t *testing.T) {
 	onlyIn := map[string]string{
-		"rapid": "", "go-cmp": "", "go-internal": "", "cockroachdb": "",
+		"rapid": "", "prometheus": "", "hujson": "", "go-cmp": "", "go-internal": "", "cockroachdb": "",
 		"opentelemetry": "replay/replayotel",
 		"starlark":      "replay/schemafile", "shopspring": "replay/schemafile",
 		"jackc": "replay/postgres",
@@ -109,6 +109,12 @@ func TestHeavyDependenciesAreOptIn(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestAProgramThatImportsOnlyReplayLinksNothingHeavy(t *testing.T) {
+	linked := strings.Join(listPackages("Deps")["replay"], " ")
+	Equal(t, strings.Contains(linked, "go-sqlite3"), true)
+	Equal(t, regexp.MustCompile(`pgx|starlark|opentelemetry|cobra`).FindAllString(linked, -1), nil)
 }
 
 func TestSQLStaysWhereItBelongs(t *testing.T) {
