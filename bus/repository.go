@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/google/renameio/v2/maybe"
 )
 
 // Repository is a git repository, as seen from one of its worktrees.
@@ -107,5 +109,5 @@ func (r Repository) SetTarget(target string) error {
 	if strings.Contains(target, "://") {
 		mode = 0o600 // It may hold a password.
 	}
-	return os.WriteFile(r.targetFile(), []byte(target+"\n"), mode)
+	return maybe.WriteFile(r.targetFile(), []byte(target+"\n"), mode)
 }

@@ -7,8 +7,11 @@ import (
 	"maps"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"syscall"
 	"time"
+
+	"github.com/google/renameio/v2/maybe"
 )
 
 // Stdout and Stderr give up on a stalled reader once the command has been interrupted. A
@@ -44,6 +47,18 @@ func (w interruptible) Write(p []byte) (int, error) {
 	case <-time.After(300 * time.Millisecond):
 		return 0, errInterrupted
 	}
+}
+
+// ReplaceFile writes a file so that no reader sees part of it. An existing file keeps its permissions, and a
+// link its place. A device or a pipe is written to as it is.
+func ReplaceFile(path string, content []byte, mode os.FileMode) error {
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return os.WriteFile(path, content, mode)
+	}
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		path = resolved
+	}
+	return maybe.WriteFile(path, content, mode)
 }
 
 // PrintCommitted prints the result of work that has been committed. That work stands

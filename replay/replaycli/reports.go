@@ -77,7 +77,7 @@ func (c *command) writeReport(report *reportFile, failure error) error {
 	}
 	content, err := report.render(failure)
 	if err == nil && report.polled {
-		err = replaceFile(report.path, content)
+		err = cli.ReplaceFile(report.path, content, 0o666)
 	} else if err == nil {
 		err = os.WriteFile(report.path, content, 0o666)
 	}
@@ -85,19 +85,6 @@ func (c *command) writeReport(report *reportFile, failure error) error {
 		return fmt.Errorf("writing the report of --%s: %w", report.flag, err)
 	}
 	return nil
-}
-
-// replaceFile writes a file so that no reader sees part of it. A link, a device or a pipe is written through.
-func replaceFile(path string, content []byte) error {
-	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
-		return os.WriteFile(path, content, 0o666)
-	}
-	partial := fmt.Sprintf("%s.partial-%d", path, os.Getpid())
-	defer os.Remove(partial)
-	if err := os.WriteFile(partial, content, 0o666); err != nil {
-		return err
-	}
-	return os.Rename(partial, path)
 }
 
 // runFacts is what every JSON report says of the run that made it.
