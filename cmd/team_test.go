@@ -187,3 +187,30 @@ func TestInitKeepsWhatSettingsAndHooksHave(t *testing.T) {
 	ann.sh(0, "AGENT_BUS_DB=other.db agent-bus claim src/a.go && agent-bus claim --root src $PWD/src/a.go", `"resources":\["a.go"\]`)
 	person.sh(0, "cd .. && mv main moved && cd moved && agent-bus holders src/a.go", `"holder":"cy"`)
 }
+
+func TestNoSpellingOrLayoutGetsPastAClaim(t *testing.T) {
+	t.Parallel()
+	person, ann, bob := team(t)
+	person.sh(0, `git clone -q . ../lib && git -c protocol.file.allow=always submodule add -q ../lib lib && git commit -qm lib &&
+printf 'echo mine\n' > .git/hooks/pre-commit && chmod +x .git/hooks/pre-commit && agent-bus init --hooks claude,gemini,git`)
+	ann.sh(0, "agent-bus claim src/a.go 'lib/**' src", "does not cover its files; claim 'src/\\*\\*'")
+	ann.sh(1, "agent-bus release lib/x", `but ann holds "lib/\*\*"`)
+
+	bob.editInGemini(2, "src/%61.go", "ann holds")
+	bob.editInGemini(2, "@src/a.go", "absolute path")
+	bob.fire(2, "gemini", "BeforeTool", `"tool_name":"replace","tool_input":{"file_path":"a.go"}`, "absolute path")
+
+	inSubmodule := member{t, "bob", person.dir + "/lib"}
+	inSubmodule.sh(0, "agent-bus init --text", `main/.git/agent-bus.db`)
+	inSubmodule.sh(1, "echo x > src/b.go && git commit -qam x", "ann holds")
+	member{t, "bob", ann.dir}.sh(1, "echo x > src/a.go && AGENT_BUS_ROOT=../main git commit -qam x", "ann holds")
+	bob.sh(0, `echo x > "$(printf 'caf\351')" && git add . && git commit -qm x`, "mine")
+
+	// An agent of another repository meets this one's claims.
+	stranger := member{t, "cy", filepath.Dir(person.dir) + "/lib"}
+	stranger.sh(0, `mkdir .claude && echo '{"disableAllHooks":true}' > .claude/settings.json && agent-bus init --hooks claude`, "turns all hooks off")
+	stranger.editInClaude(2, "../main/src/a.go", "ann holds")
+
+	person.sh(0, "rm .git/agent-bus.db*")
+	bob.editInClaude(2, "src/a.go", "run agent-bus init")
+}

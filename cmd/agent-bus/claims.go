@@ -3,7 +3,10 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -30,6 +33,9 @@ func (a *app) claim() *cobra.Command {
 		c.Agent = a.agent
 		return a.append(open, func(b *bus.Bus) (bus.Record, error) {
 			claim, err := b.Claim(ctx, c)
+			if err == nil {
+				a.warnOfFolders(args)
+			}
 			if err == nil && c.Operation != "" {
 				a.warnIfLost(ctx, b, claim)
 			}
@@ -41,6 +47,33 @@ func (a *app) claim() *cobra.Command {
 	cmd.Flags().StringVar(&c.Operation, "operation", "", "an `ID` that makes a retry return the first record")
 	cmd.Flags().BoolVar(&c.Force, "force", false, "take them from any holder")
 	return cmd
+}
+
+// warnOfFolders warns of a claim that looks as if it covered more than it does.
+func (a *app) warnOfFolders(paths []string) {
+	if a.root == "" && a.repository == nil {
+		return
+	}
+	for _, path := range paths {
+		if info, err := os.Stat(path); err == nil && info.IsDir() {
+			pattern := cli.ShellPath(filepath.Join(path, "**"))
+			a.Warn("covers_less", fmt.Sprintf("a claim on the folder %s does not cover its files; claim %s for that", path, pattern), nil)
+		} else if strings.Contains(path, "*") && strings.ContainsAny(path, "{?") {
+			a.Warn("covers_less", fmt.Sprintf("in %s only * is special, and braces and ? stand for themselves", path), nil)
+		}
+	}
+}
+
+// withCoveringPattern adds to a refused release the pattern that covers its resource, if one does.
+func withCoveringPattern(ctx context.Context, b *bus.Bus, refusal error) error {
+	notHeld, _ := errors.AsType[*bus.NotHeldError](refusal)
+	if notHeld == nil || notHeld.Agent != "" || notHeld.Resource == "" {
+		return refusal
+	}
+	if holders, _ := b.Holders(ctx, notHeld.Resource); len(holders) > 0 {
+		return fmt.Errorf("%w by that name, but %s; release what was claimed", refusal, listHolders(holders))
+	}
+	return refusal
 }
 
 // warnIfLost warns if a retry has returned a claim that no longer holds all its resources.
@@ -81,7 +114,7 @@ func (a *app) release() *cobra.Command {
 			if err == nil && release.Seq == 0 && r.Holder != "" {
 				a.Warn("nothing_held", r.Holder+" holds nothing; agent-bus who lists the holders", nil)
 			}
-			return release, err
+			return release, withCoveringPattern(ctx, b, err)
 		})
 	})
 	cmd.Flags().Int64Var(&r.Claim, "claim", 0, "only while the claim at `SEQ` holds them; with no resources, all that it holds")

@@ -74,9 +74,9 @@ func (a *app) stagedResources(ctx context.Context) ([]string, error) {
 	}
 	var resources []string
 	for _, path := range staged {
-		resource, err := a.resource(filepath.Join(top[0], path))
-		if errors.Is(err, bus.ErrOutsideRoot) {
-			continue
+		resource, err := a.changedResource(filepath.Join(top[0], path))
+		if invalid, _ := errors.AsType[*bus.InvalidError](err); invalid != nil && invalid.Field == "resources" {
+			continue // No one can hold a path that is outside, or that is no resource's name.
 		}
 		if err != nil {
 			return nil, err

@@ -6,9 +6,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -46,9 +48,10 @@ type hookEvent struct {
 	Input json.RawMessage `json:"tool_input"` // whose form depends on the tool
 }
 
-// editedFile returns the path that the event is about to edit, or "".
+// editedFile returns the absolute path that the event is about to edit, or "".
 func (e hookEvent) editedFile() (string, error) {
-	if !slices.ContainsFunc(codingAgents, func(c codingAgent) bool { return e.Name == c.beforeEdit && slices.Contains(c.editTools, e.Tool) }) {
+	i := slices.IndexFunc(codingAgents, func(c codingAgent) bool { return e.Name == c.beforeEdit && slices.Contains(c.editTools, e.Tool) })
+	if i < 0 {
 		return "", nil
 	}
 	var input struct {
@@ -56,19 +59,42 @@ func (e hookEvent) editedFile() (string, error) {
 		Notebook string `json:"notebook_path"`
 	}
 	_ = json.Unmarshal(e.Input, &input) // Input of another form names no file.
-	path := cmp.Or(input.File, input.Notebook)
-	switch {
-	case path == "":
+	given := cmp.Or(input.File, input.Notebook)
+	if given == "" {
 		return "", fmt.Errorf("the input of %s names no file, so nothing was claimed", e.Tool)
-	case filepath.IsAbs(path):
-		return path, nil
 	}
-	dir, err := filepath.Abs(e.Dir)
-	return dir + string(filepath.Separator) + path, err
+	path := given
+	if !filepath.IsAbs(given) {
+		dir, err := filepath.Abs(e.Dir)
+		if err != nil {
+			return "", err
+		}
+		path = dir + string(filepath.Separator) + given
+	}
+	if codingAgents[i].name == "gemini" {
+		return asGeminiReads(e.Tool, given, path)
+	}
+	return path, nil
+}
+
+// asGeminiReads returns the file that Gemini CLI will edit. It corrects a path only after the hook has seen
+// it: it undoes % escapes, drops a leading @, and searches the project for a file to replace text in.
+func asGeminiReads(tool, given, path string) (string, error) {
+	if unescaped, err := url.PathUnescape(path); err == nil {
+		path = unescaped
+	}
+	if _, err := os.Stat(path); err != nil && !filepath.IsAbs(given) && (tool == "replace" || strings.HasPrefix(given, "@")) {
+		return "", block("it is unclear which file %q is, so it cannot be claimed; give its absolute path", given)
+	}
+	return path, nil
 }
 
 // To a coding agent, an exit code of 2 blocks the edit or the prompt, and any other is a warning.
 const exitWarn, exitBlock = 1, 2
+
+func block(format string, args ...any) error {
+	return &cli.Failure{Exit: exitBlock, Code: "blocked", Message: fmt.Sprintf(format, args...)}
+}
 
 func (a *app) hook() *cobra.Command {
 	var ttl time.Duration
@@ -126,10 +152,10 @@ func (a *app) handleEvent(ctx context.Context, ttl time.Duration) error {
 	return nil
 }
 
-// locateForHook looks for the repository around the agent's folder, and then around the file. With a bus
+// locateForHook looks for the repository around the file, and then around the agent's folder. With a bus
 // that is given, any repository will do as the files' root.
 func (a *app) locateForHook(dir, file string) error {
-	for _, path := range []string{dir, cmp.Or(file, dir)} {
+	for _, path := range []string{cmp.Or(file, dir), dir} {
 		if err := a.useRepositoryAt(path); err != nil || a.repository != nil {
 			return err
 		}

@@ -15,9 +15,21 @@ import (
 
 // This file is what a hook does with claims.
 
+// changedResource is resource for a file that is being changed. A root is often set once for agents in
+// many worktrees, and a file in another of those must not pass for one outside.
+func (a *app) changedResource(file string) (string, error) {
+	resource, err := a.resource(file)
+	if repository, found := bus.FindRepository(a.root); found && a.root != "" && errors.Is(err, bus.ErrOutsideRoot) {
+		if _, err := a.resource(repository.Worktree); err == nil { // The root is the whole worktree.
+			return repository.Resource(file)
+		}
+	}
+	return resource, err
+}
+
 // claimForEdit blocks the edit unless the agent then holds the file.
 func (a *app) claimForEdit(ctx context.Context, file string, ttl time.Duration) error {
-	resource, err := a.resource(file)
+	resource, err := a.changedResource(file)
 	if errors.Is(err, bus.ErrOutsideRoot) {
 		return nil
 	}
@@ -29,12 +41,11 @@ func (a *app) claimForEdit(ctx context.Context, file string, ttl time.Duration) 
 	}
 	conflicts := bus.Conflicts(err)
 	if conflicts == nil {
-		message := fmt.Sprintf("%s could not be claimed, so another agent may be editing it: %v", file, err)
-		return &cli.Failure{Exit: exitBlock, Code: "blocked", Message: message}
+		return block("%s could not be claimed, so another agent may be editing it: %v", file, err)
 	}
-	message := fmt.Sprintf("do not edit %s now: %s\nWork on something else, ask with `agent-bus send %s TEXT --type question`, "+
-		"or wait with `agent-bus claim %s --wait 5m`.", resource, listHolders(conflicts), cli.ShellWord(conflicts[0].Agent), cli.ShellPath(file))
-	return &cli.Failure{Exit: exitBlock, Code: "blocked", Message: message}
+	const format = "do not edit %s now: %s\nWork on something else, ask with `agent-bus send %s TEXT --type question`, " +
+		"or wait with `agent-bus claim %s --wait 5m`."
+	return block(format, resource, listHolders(conflicts), cli.ShellWord(conflicts[0].Agent), cli.ShellPath(file))
 }
 
 func listHolders(holders []bus.Holder) string {

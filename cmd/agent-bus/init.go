@@ -27,6 +27,12 @@ func (a *app) initialiser() *cobra.Command {
 		if !found {
 			return cli.Usage("this is not within a git worktree; go to one, or give each verb its bus with --db")
 		}
+		// A file of a submodule must not have two buses.
+		for outer, found := repository.Outer(); found; outer, found = outer.Outer() {
+			if strings.HasPrefix(repository.GitDir, outer.GitDir+string(filepath.Separator)) {
+				repository = outer
+			}
+		}
 		// Every file is read first, so that a bad one leaves all of them as they are.
 		edits, err := planHooks(ctx, hooks)
 		if err != nil {
@@ -38,6 +44,9 @@ func (a *app) initialiser() *cobra.Command {
 		for _, e := range edits {
 			if err := e.write(); err != nil {
 				return err
+			}
+			if e.warning != "" {
+				a.Warn("hook_may_not_run", e.warning, map[string]any{"file": e.Path})
 			}
 		}
 		if _, err := exec.LookPath("agent-bus"); err != nil && len(edits) > 0 {
@@ -67,7 +76,10 @@ func (a *app) setUpBus(repository bus.Repository, open opener) error {
 			return err
 		}
 	}
-	if was != "" && was != a.db {
+	if was == a.db {
+		return nil
+	}
+	if was != "" {
 		a.Warn("bus_changed", "the repository's bus was "+cli.HidePasswords(was)+", whose claims and mail no longer apply", nil)
 	}
 	return repository.SetTarget(a.db)

@@ -3,12 +3,9 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
-	"runtime"
 	"slices"
 	"strings"
 
@@ -24,6 +21,7 @@ type edit struct {
 
 	content []byte
 	mode    fs.FileMode // if it is new
+	warning string      // of why the hook may not run
 }
 
 func (e edit) write() error {
@@ -33,7 +31,7 @@ func (e edit) write() error {
 	if err := os.MkdirAll(filepath.Dir(e.Path), 0o777); err != nil {
 		return err
 	}
-	return os.WriteFile(e.Path, e.content, e.mode)
+	return cli.ReplaceFile(e.Path, e.content, e.mode)
 }
 
 // planHooks returns the edits that install some hooks in every worktree.
@@ -47,8 +45,13 @@ func planHooks(ctx context.Context, names []string) ([]edit, error) {
 	}
 	var edits []edit
 	for _, name := range names {
-		for _, worktree := range worktrees {
-			planned, err := planHook(ctx, strings.ToLower(strings.TrimSpace(name)), worktree)
+		name = strings.ToLower(strings.TrimSpace(name))
+		folders := worktrees
+		if name == "git" {
+			folders = withSubmodules(ctx, worktrees)
+		}
+		for _, folder := range folders {
+			planned, err := planHook(ctx, name, folder)
 			if err != nil {
 				return nil, err
 			}
@@ -75,6 +78,17 @@ func listWorktrees(ctx context.Context) ([]string, error) {
 	return append(worktrees, top...), errors.Join(err, topErr)
 }
 
+// withSubmodules adds the worktrees' submodules, each of which has hooks of its own.
+func withSubmodules(ctx context.Context, worktrees []string) []string {
+	all := slices.Clone(worktrees)
+	for _, worktree := range worktrees {
+		// This fails if a worktree tracks another repository that is no submodule.
+		submodules, _ := git(ctx, "-C", worktree, "submodule", "foreach", "--quiet", "--recursive", "pwd")
+		all = append(all, submodules...)
+	}
+	return all
+}
+
 func planHook(ctx context.Context, name, worktree string) (edit, error) {
 	if name == "git" {
 		return planGuard(ctx, worktree)
@@ -85,38 +99,4 @@ func planHook(ctx context.Context, name, worktree string) (edit, error) {
 		}
 	}
 	return edit{}, cli.Usage("--hooks takes claude, gemini and git, and not %q", name)
-}
-
-// guardLine lets someone commit who has no agent's name, and perhaps no agent-bus either.
-const guardLine = `[ -z "${AGENT_BUS_AS:-}" ] || ` + hookCommand + ` pre-commit || exit 1`
-
-var shellScript = regexp.MustCompile(`^#!.*\b(ba|da|k|z)?sh\b.*\n`)
-
-// planGuard puts the guard first in an existing script, which may end with an exit or an exec.
-func planGuard(ctx context.Context, worktree string) (edit, error) {
-	paths, err := git(ctx, "-C", worktree, "rev-parse", "--path-format=absolute", "--git-path", "hooks/pre-commit")
-	if err != nil {
-		return edit{}, err
-	}
-	e := edit{Path: paths[0], Added: []string{}, mode: 0o777}
-	script, err := os.ReadFile(e.Path)
-	if errors.Is(err, fs.ErrNotExist) {
-		script = []byte("#!/bin/sh\n")
-	} else if err != nil {
-		return edit{}, err
-	}
-	if info, err := os.Stat(e.Path); err == nil && info.Mode()&0o100 == 0 && runtime.GOOS != "windows" {
-		return edit{}, fmt.Errorf("git does not run %s, since it is not executable; make it so, or remove it. Nothing was changed", e.Path)
-	}
-	if strings.Contains(string(script), hookCommand+" pre-commit") {
-		return e, nil
-	}
-	firstLine := shellScript.Find(script)
-	if firstLine == nil {
-		const format = "%s is not a shell script; have it run `%s pre-commit`, and fail if that does. Nothing was changed"
-		return edit{}, fmt.Errorf(format, e.Path, hookCommand)
-	}
-	e.Added = []string{"pre-commit"}
-	e.content = slices.Concat(firstLine, []byte(guardLine+"\n"), script[len(firstLine):])
-	return e, nil
 }

@@ -50,6 +50,7 @@ func (a *app) useRepositoryAt(path string) error {
 		}
 		if target != "" {
 			a.repository = &repository
+			a.initialised = a.db == ""
 			a.db = cmp.Or(a.db, target)
 			a.Database = a.db
 			break

@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 
@@ -20,6 +21,7 @@ type app struct {
 	db, agent, root string
 	text            bool
 	repository      *bus.Repository // the one whose worktrees hold the resources, or nil
+	initialised     bool            // the bus is that repository's, so it must exist
 	bus             *bus.Bus        // once a verb has opened it
 }
 
@@ -89,10 +91,13 @@ func (a *app) command(v verb, run func(ctx context.Context, open opener, args []
 func (a *app) open(ctx context.Context, need needs) (*bus.Bus, error) {
 	readOnly := need&writes == 0
 	options := replay.Options{Backend: postgres.Backend(), ReadOnly: readOnly, Create: replay.CreateInEmpty, Timeout: a.Timeout()}
-	if need&existingBus != 0 {
+	if need&existingBus != 0 || a.initialised {
 		options.Create = replay.CreateNever
 	}
 	b, err := bus.Open(ctx, a.db, options)
+	if a.initialised && errors.Is(err, replay.ErrNotFound) {
+		return nil, fmt.Errorf("%w, or run agent-bus init to start a new bus", err)
+	}
 	if err != nil {
 		return nil, err
 	}

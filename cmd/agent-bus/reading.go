@@ -82,6 +82,9 @@ func (a *app) wait() *cobra.Command {
 		args:    cobra.NoArgs,
 		needs:   actsForAgent,
 	}, func(ctx context.Context, open opener, _ []string) error {
+		if cmd.Flags().Changed("answers") && q.Answers < 1 || cmd.Flags().Changed("from") && q.From == "" {
+			return cli.Usage("--answers needs a seq, and --from an agent; without one, any message would end the wait")
+		}
 		b, err := open()
 		if err != nil {
 			return err
@@ -99,7 +102,11 @@ func (a *app) wait() *cobra.Command {
 		first.Limit = 1
 		_, err = b.Wait(waiting, first)
 		if err != nil && errors.Is(waiting.Err(), context.DeadlineExceeded) {
-			err = &cli.Failure{Exit: cli.ExitNo, Code: "timeout", Message: fmt.Sprintf("no message arrived in %s", longest)}
+			message := fmt.Sprintf("no message arrived in %s", longest)
+			if q.Answers != 0 || q.From != "" {
+				message = fmt.Sprintf("no such message arrived in %s; agent-bus inbox lists any others", longest)
+			}
+			err = &cli.Failure{Exit: cli.ExitNo, Code: "timeout", Message: message}
 			// However short the wait, what is there already counts.
 			for _, readErr := range b.Inbox(ctx, first) {
 				err = readErr

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/tailscale/hujson"
@@ -32,17 +34,20 @@ func planSettings(agent codingAgent, path string) (edit, error) {
 	}
 	e := edit{Path: path, Added: []string{}, mode: 0o666}
 	for _, event := range []string{sessionStart, agent.prompt, agent.beforeEdit, sessionEnd} {
-		matcher := ""
+		var tools []string
 		if event == agent.beforeEdit {
-			matcher = fmt.Sprintf(`"matcher": %q, `, strings.Join(agent.editTools, "|"))
+			tools = agent.editTools
 		}
-		added, err := s.addHook(event, fmt.Sprintf(`{%s"hooks": [{"type": "command", "command": %q}]}`, matcher, hookCommand))
+		added, err := s.addHook(event, tools)
 		if err != nil {
 			return refuse(err)
 		}
 		if added {
 			e.Added = append(e.Added, event)
 		}
+	}
+	if literalAt(&s.root, "/disableAllHooks") == "true" || literalAt(&s.root, "/hooksConfig/enabled") == "false" {
+		e.warning = path + " turns all hooks off, so agents will claim nothing; take that setting out"
 	}
 	e.content = s.root.Pack()
 	return e, nil
@@ -61,8 +66,33 @@ func parseSettings(text []byte) (*settings, error) {
 	return s, err
 }
 
-// addHook adds an entry to an event's list, unless something there runs the hook.
-func (s *settings) addHook(event, entry string) (added bool, err error) {
+// literalAt returns the text of the string, number or boolean at a JSON pointer, or "".
+func literalAt(value *hujson.Value, pointer string) string {
+	if found := value.Find(pointer); found != nil {
+		if literal, isLiteral := found.Value.(hujson.Literal); isLiteral {
+			return literal.String()
+		}
+	}
+	return ""
+}
+
+// runsHook reports whether an entry of an event's list runs the hook, and for each of some tools.
+func runsHook(entry *hujson.Value, tools []string) bool {
+	matcher := literalAt(entry, "/matcher")
+	misses := func(tool string) bool {
+		matches, _ := regexp.MatchString("^("+matcher+")$", tool)
+		return !matches && matcher != "" && matcher != "*"
+	}
+	for value := range entry.All() {
+		if strings.Contains(literalAt(value, ""), hookCommand) {
+			return !slices.ContainsFunc(tools, misses)
+		}
+	}
+	return false
+}
+
+// addHook adds an entry to an event's list, for some tools or for none, unless one there runs the hook.
+func (s *settings) addHook(event string, tools []string) (added bool, err error) {
 	hooks, err := s.member(&s.root, "hooks", &hujson.Object{}, 1)
 	if err != nil {
 		return false, err
@@ -75,12 +105,14 @@ func (s *settings) addHook(event, entry string) (added bool, err error) {
 	if !isList {
 		return false, fmt.Errorf("hooks.%s is not a list", event)
 	}
-	for value := range entries.All() {
-		if text, isLiteral := value.Value.(hujson.Literal); isLiteral && strings.Contains(text.String(), hookCommand) {
-			return false, nil
-		}
+	if slices.ContainsFunc(list.Elements, func(entry hujson.Value) bool { return runsHook(&entry, tools) }) {
+		return false, nil
 	}
-	value, err := hujson.Parse([]byte(entry))
+	matcher := ""
+	if tools != nil {
+		matcher = fmt.Sprintf(`"matcher": %q, `, strings.Join(tools, "|"))
+	}
+	value, err := hujson.Parse(fmt.Appendf(nil, `{%s"hooks": [{"type": "command", "command": %q}]}`, matcher, hookCommand))
 	value.BeforeExtra = s.newLine(&list.AfterExtra, 3)
 	list.Elements = append(list.Elements, value)
 	return true, err
@@ -92,11 +124,16 @@ func (s *settings) member(of *hujson.Value, name string, empty hujson.ValueTrimm
 	if !isObject {
 		return nil, fmt.Errorf("what should hold %q is not an object", name)
 	}
-	if of.Find("/"+name) == nil {
+	isOther := func(m hujson.ObjectMember) bool { return literalAt(&m.Name, "") != name }
+	switch len(slices.DeleteFunc(slices.Clone(object.Members), isOther)) {
+	case 1:
+	case 0:
 		object.Members = append(object.Members, hujson.ObjectMember{
 			Name:  hujson.Value{BeforeExtra: s.newLine(&object.AfterExtra, depth), Value: hujson.String(name)},
 			Value: hujson.Value{BeforeExtra: []byte(" "), Value: empty},
 		})
+	default:
+		return nil, fmt.Errorf("%q is there twice", name)
 	}
 	found := of.Find("/" + name)
 	if found.Value.Kind() == 'n' {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -10,8 +11,10 @@ import (
 	"github.com/refold/refold/internal/cli"
 )
 
+const shownTime = "2006-01-02 15:04:05 MST"
+
 // when writes a time for people, who see every one in their own zone.
-func when(t time.Time) string { return t.Local().Format("2006-01-02 15:04:05 MST") }
+func when(t time.Time) string { return t.Local().Format(shownTime) }
 
 func leaseEnd(until time.Time) string {
 	if until.IsZero() {
@@ -52,14 +55,22 @@ func withLeaseEnds(message string, holders ...bus.Holder) string {
 	return strings.NewReplacer(pairs...).Replace(message)
 }
 
-// parseSince takes a time, or how long ago.
+// parseSince takes how long ago, or a time. One with no zone is local, as those that are shown are.
 func parseSince(text string) (time.Time, error) {
 	if ago, err := time.ParseDuration(text); err == nil && ago >= 0 {
 		return time.Now().Add(-ago), nil
 	}
+	if days, err := strconv.ParseUint(strings.TrimSuffix(text, "d"), 10, 16); err == nil && strings.HasSuffix(text, "d") {
+		return time.Now().AddDate(0, 0, -int(days)), nil
+	}
+	for _, layout := range []string{time.DateOnly, time.DateTime, "2006-01-02 15:04", shownTime} {
+		if since, err := time.ParseInLocation(layout, text, time.Local); err == nil {
+			return since, nil
+		}
+	}
 	since, err := capability.ParseTime(text)
-	if err != nil {
-		return time.Time{}, cli.Usage("--since %v; or give how long ago, as in 90m", err)
+	if err != nil || since.Year() == 1970 {
+		return time.Time{}, cli.Usage("--since %q is neither how long ago, as in 90m or 2d, nor a time, as in 2026-03-01 10:00", text)
 	}
 	return since, nil
 }

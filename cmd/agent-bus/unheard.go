@@ -38,7 +38,9 @@ func nearestTarget(ctx context.Context, b *bus.Bus, sent bus.Record) string {
 	var names []string
 	agents, _ := b.Who(ctx)
 	for _, agent := range agents {
-		names = append(names, agent.Name)
+		if !strings.HasPrefix(sent.To, "#") || sent.To == "#"+agent.Name {
+			names = append(names, agent.Name)
+		}
 	}
 	channels, _ := b.Channels(ctx)
 	for _, channel := range channels {
