@@ -1,6 +1,7 @@
 package project_test
 
 import (
+	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -23,7 +24,8 @@ var (
 
 // TestTheManual holds each code block to something that is compiled or run.
 //
-//	go       stands in a Go file of the module
+//	go       stands in a Go file of the module or, if its first line names a file, is saved as that
+//	diff     is applied to such a file
 //	console  is run, and gives that output, where ... is anything
 //	sh       is run by .ci/run
 //	demo     is output of scripts/demo
@@ -48,7 +50,9 @@ func TestTheManual(t *testing.T) {
 				holds := true
 				switch text := block[2]; block[1] {
 				case "go":
-					holds = strings.Contains(source.String(), squeeze(text))
+					holds = saveIfNamed(t, text, dir) || strings.Contains(source.String(), squeeze(text))
+				case "diff":
+					holds = applyDiff(t, text, dir)
 				case "console":
 					runConsole(t, text, dir, bin)
 				case "demo":
@@ -91,6 +95,42 @@ func checkLink(t *testing.T, from, file, anchor string) {
 	t.Errorf("%s has no heading %s", to, anchor)
 }
 
+// saveIfNamed puts a file in a module of its own, which uses this checkout.
+func saveIfNamed(t *testing.T, text, dir string) bool {
+	t.Helper()
+	name := regexp.MustCompile(`^// (\S+\.go)\n`).FindStringSubmatch(text)
+	if name == nil {
+		return false
+	}
+	self := strings.TrimSuffix(module, "/")
+	goMod := strings.Replace(read("go.mod"), self, "example.test/shop", 1) +
+		fmt.Sprintf("require %s v0.0.0\nreplace %[1]s => %q\n", self, Must(filepath.Abs(root)))
+	Check(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name[1])), 0o777))
+	for path, content := range map[string]string{name[1]: text, "go.mod": goMod, "go.sum": read("go.sum")} {
+		Check(t, os.WriteFile(filepath.Join(dir, path), []byte(content), 0o600))
+	}
+	return true
+}
+
+// applyDiff applies one hunk to the file that its first line names.
+func applyDiff(t *testing.T, text, dir string) bool {
+	t.Helper()
+	heading, hunk, _ := strings.Cut(text, "\n")
+	path := filepath.Join(dir, strings.TrimPrefix(heading, "--- "))
+	before, after := "", ""
+	for line := range strings.Lines(hunk) {
+		if line[0] != '+' {
+			before += line[1:]
+		}
+		if line[0] != '-' {
+			after += line[1:]
+		}
+	}
+	content := string(Must(os.ReadFile(path)))
+	Check(t, os.WriteFile(path, []byte(strings.Replace(content, before, after, 1)), 0o600))
+	return strings.Contains(content, before)
+}
+
 func runConsole(t *testing.T, block, dir, bin string) {
 	t.Helper()
 	script, want := "", ""
@@ -102,7 +142,8 @@ func runConsole(t *testing.T, block, dir, bin string) {
 		}
 	}
 	shell := exec.Command("bash", "-c", script)
-	shell.Dir, shell.Env = dir, []string{"PATH=" + bin + ":" + os.Getenv("PATH")}
+	shell.Dir = dir
+	shell.Env = append(os.Environ(), "PATH="+bin+":"+os.Getenv("PATH"), "AGENT_BUS_DB=", "AGENT_BUS_AS=", "AGENT_BUS_ROOT=", "GOWORK=off")
 	if got, _ := shell.CombinedOutput(); !regexp.MustCompile(`\A` + want + `\z`).Match(got) {
 		t.Errorf("%s\ngave:\n%s", block, got)
 	}
