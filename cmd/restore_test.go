@@ -113,6 +113,8 @@ func TestARestoreRefusesADamagedOrForeignCopy(t *testing.T) {
 	refused(nil, "CREATE TABLE other (a)", "holds no bus history")
 	refused(good, "DELETE FROM sent_source WHERE seq = 9", "projection routes does not match")
 	refused(Must(os.ReadFile(another.Target)), "", "a copy of another store")
+	db.Exec("INSERT INTO refold_format VALUES (99)")
+	refused(good, "", "only a forced restore")
 	restore(t, db, another, "--force")
 }
 

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/refold/refold/capability"
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/sqlite"
 	"github.com/refold/refold/internal/target"
@@ -47,9 +48,12 @@ func Restore(ctx context.Context, path string, schema Schema, options RestoreOpt
 	}
 	staged, remove := sqlite.Partial(r.path)
 	defer remove()
-	if err := r.stage(ctx, staged); err != nil {
-		// The staged file is no concern of the caller's.
+	err := r.stage(ctx, staged)
+	if isCopysFault(err) {
 		return RestoreReport{}, &UnusableCopyError{Path: options.From, Err: err, staged: staged}
+	}
+	if err != nil {
+		return RestoreReport{}, err
 	}
 	if err := r.checkSameHistory(ctx); err != nil {
 		return RestoreReport{}, err
@@ -65,12 +69,17 @@ func Restore(ctx context.Context, path string, schema Schema, options RestoreOpt
 	return r.report, nil
 }
 
+func isCopysFault(err error) bool {
+	_, hasBadRecord := errors.AsType[*capability.RecordError](err)
+	return hasBadRecord || errors.Is(err, ErrCorrupt) || errors.Is(err, ErrNotFound) || errors.Is(err, ErrIncompatible)
+}
+
 // UnusableCopyError refuses the copy that was to be restored.
 type UnusableCopyError struct {
 	Path string
 	Err  error
 
-	staged string
+	staged string // the private copy that Err may name, which is no concern of the caller's
 }
 
 // Error names the copy, and what is wrong with it.
@@ -136,7 +145,7 @@ func (r *restorer) stage(ctx context.Context, staged string) error {
 			return err
 		}
 		r.report.Head = result.Head
-		if err := r.judge(result); err != nil {
+		if err := r.refuseDrift(result); err != nil {
 			return err
 		}
 		r.copied, err = store.outline(ctx)
@@ -144,8 +153,8 @@ func (r *restorer) stage(ctx context.Context, staged string) error {
 	})
 }
 
-// judge refuses drift. Rows that other code made are no drift, since a copy may be older than this build.
-func (r *restorer) judge(result Comparison) error {
+// refuseDrift refuses drift. Rows that other code made are no drift, since a copy may be older than this build.
+func (r *restorer) refuseDrift(result Comparison) error {
 	if len(result.Strays) > 0 {
 		return fmt.Errorf("%w: %s has a row that no record carries; use another copy", ErrCorrupt, result.Strays[0].Table)
 	}

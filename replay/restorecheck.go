@@ -3,6 +3,7 @@ package replay
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/refold/refold/internal/backend"
@@ -69,13 +70,18 @@ func (r *restorer) readOutline(ctx context.Context, path string) (o outline, err
 }
 
 func (r *restorer) checkSameHistory(ctx context.Context) error {
+	if r.options.Force {
+		return nil
+	}
 	live, err := r.readOutline(ctx, r.path)
 	var none history.Mark
 	switch {
-	case r.options.Force:
-		return nil
+	case errors.Is(err, ErrNotFound), errors.Is(err, ErrCorrupt):
+		return nil // That is what a restore is for.
 	case errors.Is(err, errNoHistory):
 		return backend.Incompatible("%s holds no %s history; check the path, or force the restore", r.path, r.schema.Name)
+	case err != nil:
+		return fmt.Errorf("%s cannot be checked against the copy, so only a forced restore would replace it: %w", r.path, err)
 	case live.first != none && r.copied.first != none && live.first != r.copied.first:
 		const format = "%s starts with another record than %s, so it is a copy of another store; check the paths, or force the restore"
 		return backend.Incompatible(format, r.options.From, r.path)
