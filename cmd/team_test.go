@@ -82,8 +82,12 @@ func TestATeamOfAgents(t *testing.T) {
 	Each(t, func(t *testing.T, db DB) {
 		person, ann, bob := team(t)
 		ann.sh(2, "agent-bus who", "agent-bus init")
+		ann.sh(0, "agent-bus init")
 		elsewhere := map[bool]string{true: " --db '" + db.Target + "'"}[db.Postgres]
 		bob.sh(0, "agent-bus init --hooks claude,gemini,git --text"+elsewhere, `changed: .*beside/.claude/settings.json`, `changed: .*pre-commit`)
+		if db.Postgres {
+			Equal(t, Must(os.Stat(person.dir+"/.git/agent-bus.target")).Mode(), 0o600)
+		}
 		Equal(t, strings.Contains(person.sh(0, "agent-bus init --hooks claude,gemini,git --text"), "\nchanged"), false)
 		ann.fire(0, "claude", "SessionStart", `"source":"startup"`, `^\{"hookSpecificOutput":\{"additionalContext":"You are ann,.*"hookEventName":"SessionStart"`)
 		bob.fire(0, "gemini", "SessionStart", `"source":"startup"`, "You are bob")

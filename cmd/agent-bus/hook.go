@@ -15,7 +15,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/refold/refold/bus"
 	"github.com/refold/refold/internal/cli"
 )
 
@@ -160,7 +159,7 @@ func (a *app) locateForHook(dir, file string) error {
 			return err
 		}
 	}
-	if repository, found := bus.FindRepository(dir); found {
+	if repository, found := findRepository(dir); found {
 		a.repository = &repository
 	} else {
 		a.root = cmp.Or(a.root, dir)

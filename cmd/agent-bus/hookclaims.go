@@ -19,9 +19,9 @@ import (
 // many worktrees, and a file in another of those must not pass for one outside.
 func (a *app) changedResource(file string) (string, error) {
 	resource, err := a.resource(file)
-	if repository, found := bus.FindRepository(a.root); found && a.root != "" && errors.Is(err, bus.ErrOutsideRoot) {
-		if _, err := a.resource(repository.Worktree); err == nil { // The root is the whole worktree.
-			return repository.Resource(file)
+	if repository, found := findRepository(a.root); found && a.root != "" && errors.Is(err, bus.ErrOutsideRoot) {
+		if _, err := a.resource(repository.worktree); err == nil { // The root is the whole worktree.
+			return repository.resource(file)
 		}
 	}
 	return resource, err

@@ -10,7 +10,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/refold/refold/bus"
 	"github.com/refold/refold/internal/cli"
 )
 
@@ -23,13 +22,13 @@ func (a *app) initialiser() *cobra.Command {
 		args:    cobra.NoArgs,
 		needs:   writes | findsItsOwnBus,
 	}, func(ctx context.Context, open opener, _ []string) error {
-		repository, found := bus.FindRepository(".")
+		repository, found := findRepository(".")
 		if !found {
 			return cli.Usage("this is not within a git worktree; go to one, or give each verb its bus with --db")
 		}
 		// A file of a submodule must not have two buses.
-		for outer, found := repository.Outer(); found; outer, found = outer.Outer() {
-			if strings.HasPrefix(repository.GitDir, outer.GitDir+string(filepath.Separator)) {
+		for outer, found := repository.outer(); found; outer, found = outer.outer() {
+			if strings.HasPrefix(repository.gitDir, outer.gitDir+string(filepath.Separator)) {
 				repository = outer
 			}
 		}
@@ -60,12 +59,12 @@ func (a *app) initialiser() *cobra.Command {
 }
 
 // setUpBus keeps the bus that the repository has, unless another is given.
-func (a *app) setUpBus(repository bus.Repository, open opener) error {
-	was, err := repository.Target()
+func (a *app) setUpBus(repository gitRepository, open opener) error {
+	was, err := repository.target()
 	if err != nil {
 		return err
 	}
-	a.db = cmp.Or(a.db, was, repository.DefaultTarget())
+	a.db = cmp.Or(a.db, was, repository.defaultTarget())
 	a.Database = a.db
 	if _, err := open(); err != nil {
 		return err
@@ -82,7 +81,7 @@ func (a *app) setUpBus(repository bus.Repository, open opener) error {
 	if was != "" {
 		a.Warn("bus_changed", "the repository's bus was "+cli.HidePasswords(was)+", whose claims and mail no longer apply", nil)
 	}
-	return repository.SetTarget(a.db)
+	return repository.setTarget(a.db)
 }
 
 func (a *app) printSetUp(edits []edit) error {

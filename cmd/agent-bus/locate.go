@@ -43,8 +43,8 @@ func (a *app) useRepositoryAt(path string) error {
 	if a.db != "" && a.root != "" {
 		return nil
 	}
-	for repository, found := bus.FindRepository(path); found; repository, found = repository.Outer() {
-		target, err := repository.Target()
+	for repository, found := findRepository(path); found; repository, found = repository.outer() {
+		target, err := repository.target()
 		if err != nil {
 			return err
 		}
@@ -65,7 +65,7 @@ func (a *app) resource(path string) (string, error) {
 	case a.root != "":
 		return bus.FileResource(a.root, path)
 	case a.repository != nil:
-		return a.repository.Resource(path)
+		return a.repository.resource(path)
 	}
 	return path, nil
 }

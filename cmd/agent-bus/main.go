@@ -20,9 +20,9 @@ type app struct {
 	cli.App
 	db, agent, root string
 	text            bool
-	repository      *bus.Repository // the one whose worktrees hold the resources, or nil
-	initialised     bool            // the bus is that repository's, so it must exist
-	bus             *bus.Bus        // once a verb has opened it
+	repository      *gitRepository // the one whose worktrees hold the resources, or nil
+	initialised     bool           // the bus is that repository's, so it must exist
+	bus             *bus.Bus       // once a verb has opened it
 }
 
 func main() {
