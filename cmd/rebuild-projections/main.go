@@ -9,5 +9,5 @@ import (
 )
 
 func main() {
-	replaycli.Rebuild(bus.Schema(), replaycli.Options{Backend: postgres.Backend(), LoadSchema: schemafile.Load, InitSchema: schemafile.Init})
+	replaycli.Rebuild(bus.Schema(), replaycli.Options{Backend: postgres.Backend(), SchemaFiles: schemafile.Files{}})
 }

@@ -9,5 +9,5 @@ import (
 )
 
 func main() {
-	replaycli.Compare(bus.Schema(), replaycli.Options{Backend: postgres.Backend(), LoadSchema: schemafile.Load})
+	replaycli.Compare(bus.Schema(), replaycli.Options{Backend: postgres.Backend(), SchemaFiles: schemafile.Files{}})
 }

@@ -38,7 +38,7 @@ func Compare(schema replay.Schema, options Options) {
 	c.addReport(root.Flags(), &reportFile{flag: "html", render: c.renderPage}, "also write the report to `FILE` as one web page")
 	c.addMetrics(root.Flags(), "compare")
 	c.explain.addFlags(root.Flags())
-	if options.LoadSchema != nil {
+	if options.SchemaFiles != nil {
 		root.Flags().StringVar(&c.patch, "patch", "", "write the SQL that would repair the external tables to `FILE`")
 	}
 	c.main(root)

@@ -40,3 +40,6 @@ func TestMain(m *testing.M) {
 	}
 	m.Run()
 }
+
+// Programs may compare these with ==, as they could in the first release.
+var _ = replaycli.Options{} == replaycli.Options{Version: "1"}

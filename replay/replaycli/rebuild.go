@@ -56,7 +56,7 @@ func Rebuild(schema replay.Schema, options Options) {
 	flags.BoolVar(&r.follow, "follow", false, "fold deferred projections and another program's appends, until interrupted")
 	flags.BoolVar(&r.options.SideBySide, "side-by-side", options.SideBySide, "keep a copy of superseded tables, in which their build goes on")
 	r.addMetrics(flags, "rebuild")
-	if options.InitSchema != nil {
+	if options.SchemaFiles != nil {
 		flags.BoolVar(&r.init, "init", false, "write nothing; print a schema file for the event log in DB")
 	}
 	r.main(root)
@@ -139,7 +139,7 @@ func (r *rebuild) run(cmd *cobra.Command, args []string) error {
 }
 
 func (r *rebuild) printSchemaFile(ctx context.Context, target string) error {
-	text, err := r.options.InitSchema(ctx, target, replay.Options{Backend: r.options.Backend, Timeout: r.Timeout()})
+	text, err := r.options.SchemaFiles.Init(ctx, target, replay.Options{Backend: r.options.Backend, Timeout: r.Timeout()})
 	if err != nil {
 		return err
 	}

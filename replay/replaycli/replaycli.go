@@ -36,10 +36,14 @@ type Options struct {
 	// SideBySide is the default of --side-by-side. Set it if your program sets the option
 	// of that name.
 	SideBySide bool
-	// LoadSchema, if set, gives the commands --schema. Pass schemafile.Load.
-	LoadSchema func(path string) (replay.Schema, error)
-	// InitSchema, if set, gives the rebuild command --init. Pass schemafile.Init.
-	InitSchema func(ctx context.Context, target string, options replay.Options) (string, error)
+	// SchemaFiles, if set, gives the commands --schema, --init and --patch. Pass schemafile.Files{}.
+	SchemaFiles SchemaFiles
+}
+
+// SchemaFiles reads and writes schema files, as the functions of package schemafile do.
+type SchemaFiles interface {
+	Load(path string) (replay.Schema, error)
+	Init(ctx context.Context, target string, options replay.Options) (string, error)
 }
 
 // command is what the two have in common.
@@ -70,10 +74,10 @@ func (c *command) main(root *cobra.Command) {
 	root.Flags().StringSliceVar(&c.only, "only", nil, "only these projections, or those of these tables, as `NAME,...`")
 	root.Flags().BoolVar(&c.quiet, "quiet", false, "print a report only if something needs attention")
 	root.Flags().BoolVar(&c.progress, "progress", false, "write lines of progress to stderr, in place of a bar")
-	if c.options.LoadSchema != nil {
+	if c.options.SchemaFiles != nil {
 		root.Flags().StringVar(&c.schemaFile, "schema", "", "use the log and the projections that a schema `FILE` declares")
 	}
-	if c.options.LoadSchema != nil || c.schema.Log != (capability.Log{}) {
+	if c.options.SchemaFiles != nil || c.schema.Log != (capability.Log{}) {
 		root.Flags().StringVar(&c.log, "log", "", "read the log from this other `DB`, and never write there")
 	}
 	if c.options.Backend == nil {
@@ -125,7 +129,7 @@ func (c *command) loadSchema(cmd *cobra.Command) (err error) {
 	}
 	c.RebuildCommand += c.schemaFlags()
 	if c.schemaFile != "" {
-		c.schema, err = c.options.LoadSchema(c.schemaFile)
+		c.schema, err = c.options.SchemaFiles.Load(c.schemaFile)
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return &cli.Failure{Exit: cli.ExitFailed, Code: "bad_schema", Message: err.Error()}

@@ -1,0 +1,18 @@
+package schemafile
+
+import (
+	"context"
+
+	"github.com/refold/refold/replay"
+)
+
+// Files gives schema files to commands of your own, through replaycli.Options.
+type Files struct{}
+
+// Load calls [Load].
+func (Files) Load(path string) (replay.Schema, error) { return Load(path) }
+
+// Init calls [Init].
+func (Files) Init(ctx context.Context, target string, options replay.Options) (string, error) {
+	return Init(ctx, target, options)
+}
