@@ -24,21 +24,21 @@ type InboxQuery struct {
 	After int64
 	// Limit is the most to return. Zero is no limit.
 	Limit int
-	// Answers, if set, picks other agents' answers to that message instead, read or not, and whoever
+	// AnswersTo, if set, picks other agents' answers to that message instead, read or not, and whoever
 	// they were sent to. One who asks in a channel need not be a member.
-	Answers int64
+	AnswersTo int64
 }
 
 // Inbox returns an agent's messages, oldest first, and marks nothing. An error ends
 // the sequence.
 func (b *Bus) Inbox(ctx context.Context, q InboxQuery) iter.Seq2[Record, error] {
-	if q.Answers == 0 {
+	if q.AnswersTo == 0 || q.Limit < 0 {
 		return b.records(ctx, q.query)
 	}
 	limit := q.Limit
 	q.Limit = 0
 	asker, _ := agentName("agent", q.Agent) // The query reports a bad name.
-	return first(limit, b.records(ctx, q.query), func(r Record) bool { return r.From != asker })
+	return filterAndLimit(limit, b.records(ctx, q.query), func(r Record) bool { return r.From != asker })
 }
 
 func (q *InboxQuery) normalise() (err error) {
@@ -58,11 +58,13 @@ func (q InboxQuery) query(s *replay.Snapshot) (capability.Query, error) {
 	}
 	listed := capability.ListedIn(receivedSource, typedtable.Eq("agent", q.Agent))
 	switch {
-	case q.Answers != 0:
-		if _, found, err := identities.Get(s, q.Answers); !found {
-			return capability.Query{}, cmp.Or(err, invalid("answers", "there is no message %d", q.Answers))
+	case q.AnswersTo != 0 && q.Awaiting:
+		return capability.Query{}, invalid("answers", "pick answers or messages that await one, not both")
+	case q.AnswersTo != 0:
+		if _, found, err := identities.Get(s, q.AnswersTo); !found {
+			return capability.Query{}, cmp.Or(err, invalid("answers", "there is no message %d", q.AnswersTo))
 		}
-		listed = capability.ListedIn(answeredSource, typedtable.Eq("original", q.Answers))
+		listed = capability.ListedIn(answeredSource, typedtable.Eq("original", q.AnswersTo))
 	case q.Awaiting:
 		listed = capability.ListedIn(awaitingAnswer, typedtable.Eq("agent", q.Agent))
 	case !q.All:

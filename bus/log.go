@@ -42,7 +42,7 @@ func (b *Bus) Log(ctx context.Context, q LogQuery) iter.Seq2[Record, error] {
 		if q.Follow {
 			records = b.follow(ctx, query)
 		}
-		first(q.Limit, records, q.passes)(yield)
+		filterAndLimit(q.Limit, records, q.passes)(yield)
 	}
 }
 

@@ -68,7 +68,7 @@ func TestWhoAndAnswers(t *testing.T) {
 			{Name: "cy", LastSeq: 5, LastActive: hour(5)},
 		})
 		// Ann is no member of the channel, and her own second message is no answer.
-		Equal(t, seqsIn(Must(b.Wait(ctx, bus.InboxQuery{Agent: "Ann", Answers: 1, Limit: 1}))), []int64{3})
-		Refused(t, Err(b.Wait(ctx, bus.InboxQuery{Agent: "ann", Answers: 4})), "there is no message 4")
+		Equal(t, seqsIn(Must(b.Wait(ctx, bus.InboxQuery{Agent: "Ann", AnswersTo: 1, Limit: 1}))), []int64{3})
+		Refused(t, Err(b.Wait(ctx, bus.InboxQuery{Agent: "ann", AnswersTo: 4})), "there is no message 4")
 	})
 }

@@ -116,7 +116,7 @@ func TestAClaimCanWait(t *testing.T) {
 		As[*bus.ConflictError](t, Err(b.Claim(ctx, claim)))
 
 		// One holder releases, and the other's lease ends.
-		time.AfterFunc(50*time.Millisecond, func() { Must(b.Release(ctx, bus.Release{Agent: "di", Holder: "ann", Force: true})) })
+		time.AfterFunc(50*time.Millisecond, func() { Must(b.Release(ctx, bus.Release{Agent: "di", HeldBy: "ann", Force: true})) })
 		claim.Wait = time.Hour
 		Equal(t, Must(b.Claim(ctx, claim)).Expired, []string{"docs"})
 	})

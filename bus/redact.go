@@ -30,7 +30,7 @@ func (b *Bus) Redact(ctx context.Context, r Redaction) (replay.EraseReport, erro
 	}
 	parts := map[int64][]capability.Part{r.Seq: {content.With(Content{Body: redacted})}}
 	report, err := b.store.Erase(ctx, replay.EraseOptions{Parts: parts, Reason: r.Reason, Accept: r.Accept})
-	if errors.Is(err, replay.ErrNoRow) {
+	if errors.Is(err, replay.ErrNoSuchPart) {
 		return report, invalid("seq", "there is no message %d", r.Seq)
 	}
 	return report, err

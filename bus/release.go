@@ -20,19 +20,19 @@ type Release struct {
 	Claim int64
 	// Force removes any holder.
 	Force bool
-	// Holder stands for everything that another agent holds, in place of Resources. It needs Force.
-	Holder string
+	// HeldBy stands for everything that another agent holds, in place of Resources. It needs Force.
+	HeldBy string
 }
 
-// Release gives up all the resources or, with a [NotHeldError], none. If All or Holder finds
+// Release gives up all the resources or, with a [NotHeldError], none. If All or HeldBy finds
 // nothing held, it appends nothing and returns the zero Record.
 func (b *Bus) Release(ctx context.Context, r Release) (Record, error) {
 	record := Record{Kind: "release", From: r.Agent, Resources: r.Resources, Claim: r.Claim, Force: r.Force}
-	everything := r.All || r.Holder != ""
+	everything := r.All || r.HeldBy != ""
 	switch {
 	case everything && len(r.Resources) > 0:
 		return Record{}, invalid("resources", "name resources or release all, not both")
-	case r.Holder != "" && !r.Force:
+	case r.HeldBy != "" && !r.Force:
 		return Record{}, invalid("holder", "releasing another agent's claims must be forced")
 	case len(r.Resources) > 0 || !everything && r.Claim == 0:
 		return b.submit(ctx, record, 0)
@@ -41,11 +41,11 @@ func (b *Bus) Release(ctx context.Context, r Release) (Record, error) {
 	if err != nil {
 		return Record{}, err
 	}
-	owner, err := agentName("holder", cmp.Or(r.Holder, agent))
+	owner, err := agentName("holder", cmp.Or(r.HeldBy, agent))
 	if err != nil {
 		return Record{}, err
 	}
-	anyOwner := r.Claim != 0 && r.Force && r.Holder == ""
+	anyOwner := r.Claim != 0 && r.Force && r.HeldBy == ""
 	theirs := typedtable.Query{Where: []typedtable.Filter{
 		typedtable.Eq("owner", owner).If(!anyOwner), typedtable.Eq("claim_seq", r.Claim).If(r.Claim != 0),
 	}}

@@ -41,8 +41,8 @@ func collect[T any](seq iter.Seq2[T, error]) (all []T, _ error) {
 	return all, nil
 }
 
-// first keeps the records that are wanted, up to a limit unless that is zero.
-func first(limit int, records iter.Seq2[Record, error], wanted func(Record) bool) iter.Seq2[Record, error] {
+// filterAndLimit keeps the records that are wanted, up to a limit unless that is zero.
+func filterAndLimit(limit int, records iter.Seq2[Record, error], wanted func(Record) bool) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
 		left := limit
 		for r, err := range records {

@@ -36,7 +36,7 @@ func restore(t *testing.T, db, backup DB, flags ...string) (DB, string) {
 	command(t, "replay-and-compare", db.Target).expect(t, 0)
 	command(t, "agent-bus", "--db", db.Target, "--as", "ann", "send", "bob", "afterwards").expect(t, 0)
 	Equal(t, Must(filepath.Glob(db.Target+".partial*")), nil)
-	db.Target = report.Kept
+	db.Target = report.Replaced
 	return db, strings.Join(report.Warnings, "\n")
 }
 

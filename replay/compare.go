@@ -122,7 +122,7 @@ func (c *comparer) findTables(session *catalog.Session) error {
 }
 
 func (c *comparer) compare(session *catalog.Session) error {
-	c.projections = session.Place(c.projections)
+	c.projections = session.LocateAll(c.projections)
 	if err := c.findTables(session); err != nil {
 		return err
 	}

@@ -158,7 +158,7 @@ func (c *comparer) compareTable(session *catalog.Session, t *comparedTable) (_ T
 	if err != nil {
 		return TableComparison{}, nil, err
 	}
-	if corruption := t.diff.Damage(); corruption != nil {
+	if corruption := t.diff.Corruption(); corruption != nil {
 		result.note(CorruptTable, corruption.Error())
 	}
 	if err := result.Damage.readTimes(session.History()); err != nil {

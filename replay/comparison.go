@@ -26,7 +26,7 @@ type Comparison struct {
 	UnknownKinds []KindCount `json:"unknown_kinds"`
 	// Problems is what is wrong with history's tables. Any rebuild repairs it.
 	Problems []Problem `json:"problems"`
-	// Warnings names what projections expect of an adopted log, and it never has.
+	// Warnings is whatever else a person should know, such as a handled kind that never occurs.
 	Warnings []string `json:"warnings"`
 	// Start is the seq of the first record that was read, or 0.
 	Start int64 `json:"start"`
@@ -120,7 +120,7 @@ const (
 	CorruptIndex ProblemCode = "corrupt_index"
 	WrongType    ProblemCode = "wrong_type"
 	CorruptTable ProblemCode = "corrupt_table"
-	// BadPosition means that the table's projection has no position, or one that history does not.
+	// BadPosition means that the table's projection has no position, or one that history does not have.
 	BadPosition ProblemCode = "bad_position"
 	// UnguardedHistory means that a table of history no longer refuses updates and deletes.
 	UnguardedHistory ProblemCode = "unguarded_history"

@@ -21,7 +21,7 @@ import (
 // deferredTurn is about how long their handlers keep the write lock at a time.
 const deferredTurn = 10 * time.Millisecond
 
-func newDeferred(session *catalog.Session) []*catalog.Projection {
+func unbuiltDeferred(session *catalog.Session) []*catalog.Projection {
 	return slices.DeleteFunc(slices.Clone(session.Projections()), func(p *catalog.Projection) bool { return !p.Deferred || !session.IsNew(p) })
 }
 
@@ -40,7 +40,7 @@ func (s *Store) startNewDeferred(ctx context.Context) error {
 		if found, err := session.History().HasAnyRow(0); found || err != nil {
 			return err
 		}
-		job := rebuild.Job{Projections: newDeferred(session), Empty: true, BufferRows: s.options.BufferRows}
+		job := rebuild.Job{Projections: unbuiltDeferred(session), Empty: true, BufferRows: s.options.BufferRows}
 		_, err := rebuild.Plain(session, job)
 		return err
 	})

@@ -42,7 +42,7 @@ func (r *rebuildRequest) runDry(ctx context.Context) (result rebuild.Result, err
 		result, err = rebuild.Plain(session, job)
 		return err
 	})
-	if _, isBad := errors.AsType[*history.RecordError](err); isBad && r.options.FindAll {
+	if _, isBad := errors.AsType[*history.RecordError](err); isBad && r.options.FindBadRecords {
 		// A handler that fails only now and then may not do so a second time.
 		err = cmp.Or(r.tryAndRollBack(ctx, findBadRecords), err)
 	}

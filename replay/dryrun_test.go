@@ -35,7 +35,7 @@ func TestADryRunListsExactlyTheRecordsThatMustBeSkipped(t *testing.T) {
 		schema.Projections = append(schema.Projections, refuseInk)
 		store := db.Open(schema, replay.Options{OnStale: replay.LeaveStale})
 
-		_, err := store.Rebuild(ctx, replay.RebuildOptions{DryRun: true, FindAll: true})
+		_, err := store.Rebuild(ctx, replay.RebuildOptions{DryRun: true, FindBadRecords: true})
 		var listed []int64
 		for _, bad := range As[*replay.BadRecordsError](t, err).Records {
 			listed = append(listed, bad.Seq)

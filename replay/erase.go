@@ -22,7 +22,7 @@ type EraseOptions struct {
 	Parts map[int64][]capability.Part
 	// Reason is kept for ever in the audit.
 	Reason string
-	// Accept names tables that may go on holding the old values, as a [CopiesError] lists them.
+	// Accept names tables that may go on holding the old values, as a [OtherTablesError] lists them.
 	Accept []string
 }
 
@@ -52,14 +52,14 @@ type EraseReport struct {
 	Files []string `json:"files"`
 }
 
-// CopiesError refuses an erasure, since tables that this build cannot rebuild may hold the old values.
-type CopiesError struct {
+// OtherTablesError refuses an erasure, since tables that this build cannot rebuild may hold the old values.
+type OtherTablesError struct {
 	// Tables names them all. Projections names the kept or retired ones, and other programs', that have some.
 	Tables, Projections []string
 }
 
 // Error names the tables, and the ways on.
-func (e *CopiesError) Error() string {
+func (e *OtherTablesError) Error() string {
 	ways := "clear or drop them"
 	if len(e.Projections) > 0 {
 		ways = "drop them, with their projections (" + strings.Join(e.Projections, ", ") + ")"
@@ -72,7 +72,7 @@ func (e *CopiesError) Error() string {
 // transaction changes history, rebuilds each projection that reads those capabilities, and adds an
 // [Erasure] to the audit. If a handler fails on the result, nothing changes.
 //
-// Any other table in the database may hold a copy, so it is a [CopiesError] until it is dropped or
+// Any other table in the database may hold a copy, so it is a [OtherTablesError] until it is dropped or
 // accepted. An accepted projection becomes stale, for its own build to rebuild.
 //
 // On SQLite the file is then written afresh, and writers wait for that too. Erasing the same again

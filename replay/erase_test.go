@@ -39,8 +39,8 @@ func TestErasingBringsProjectionsIntoLine(t *testing.T) {
 		appendAll(t, store, open("a"), add("a", secret, 1), add("a", "pen", 2))
 		Refused(t, Err(store.Erase(ctx, replay.EraseOptions{Parts: erasing(2).Parts})), "needs a reason")
 		Refused(t, Err(store.Erase(ctx, replay.EraseOptions{Parts: erasing(2).Parts, Reason: "it was " + secret})), "the reason repeats")
-		Is(t, Err(store.Erase(ctx, erasing(1))), replay.ErrNoRow)
-		Is(t, Err(store.Erase(ctx, erasing(4))), replay.ErrNoRow)
+		Is(t, Err(store.Erase(ctx, erasing(1))), replay.ErrNoSuchPart)
+		Is(t, Err(store.Erase(ctx, erasing(4))), replay.ErrNoSuchPart)
 
 		report := Must(store.Erase(ctx, erasing(2)))
 		Equal(t, report.Tables, []replay.TableReport{{"lines", "stock", 2}})
@@ -84,10 +84,10 @@ func TestOtherTablesBlockAnErasureUntilTheyAreAccepted(t *testing.T) {
 		kept := db.Tables("refold_kept_")[0]
 		db.Exec("CREATE TABLE mail (body text)")
 
-		refusal := As[*replay.CopiesError](t, Err(store.Erase(ctx, erasing(1))))
+		refusal := As[*replay.OtherTablesError](t, Err(store.Erase(ctx, erasing(1))))
 		Equal(t, refusal.Tables, []string{"mail", kept})
 		Refused(t, refusal, "stock@")
-		Equal(t, As[*replay.CopiesError](t, Err(old.Erase(ctx, erasing(1, "mail")))).Tables, []string{"lines"})
+		Equal(t, As[*replay.OtherTablesError](t, Err(old.Erase(ctx, erasing(1, "mail")))).Tables, []string{"lines"})
 		Equal(t, db.Rows("SELECT sku FROM shop_item"), []string{secret})
 
 		// The older build must not go on from rows that history no longer gives.
@@ -146,5 +146,5 @@ func TestAMaterialisedViewElsewhereBlocksAnErasure(t *testing.T) {
 	appendAll(t, store, add("a", secret, 1))
 	view := db.Another().Rows("SELECT current_schema()::text")[0] + ".report"
 	db.Exec("CREATE MATERIALIZED VIEW " + view + " AS SELECT * FROM shop_item")
-	Equal(t, As[*replay.CopiesError](t, Err(store.Erase(ctx, erasing(1)))).Tables, []string{view})
+	Equal(t, As[*replay.OtherTablesError](t, Err(store.Erase(ctx, erasing(1)))).Tables, []string{view})
 }

@@ -117,7 +117,7 @@ func (e *eraser) checkOtherTables(session *catalog.Session) ([]string, error) {
 		return nil, err
 	}
 	accepted := []string{}
-	var refusal CopiesError
+	var refusal OtherTablesError
 	for _, table := range others {
 		if slices.Contains(e.options.Accept, table.Name) {
 			accepted = append(accepted, table.Name)

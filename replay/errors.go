@@ -35,8 +35,8 @@ var (
 	// ErrReadOnly refuses a write to a store opened read-only, or an append to an
 	// adopted log.
 	ErrReadOnly = backend.ErrReadOnly
-	// ErrNoRow refuses to erase a capability that a record does not have, or a record that does not exist.
-	ErrNoRow = history.ErrNoRow
+	// ErrNoSuchPart refuses to erase a capability that a record does not have, or a record that does not exist.
+	ErrNoSuchPart = history.ErrNoSuchPart
 )
 
 // StaleError refuses work that needs a projection which is [Stale], [Superseded] or [Stopped].

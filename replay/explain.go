@@ -132,7 +132,7 @@ func publicSeq(seq int64) int64 {
 func findTable(session *catalog.Session, name string) (*catalog.Projection, *table.Table, error) {
 	var known []string
 	// An audit comes first, since its projection may also keep a copy of the external table.
-	for _, p := range slices.Concat(session.Schema.Audits, session.Place(session.Schema.Projections)) {
+	for _, p := range slices.Concat(session.Schema.Audits, session.LocateAll(session.Schema.Projections)) {
 		for _, t := range p.Fold.Tables {
 			if t.Declared.Shape.Name == name {
 				return p, t, nil
@@ -209,7 +209,7 @@ func (e *explainer) findStored(rows iter.Seq2[string, error]) error {
 		case e.result.Stored == nil:
 			e.result.Stored = e.publicRow(row)
 		default:
-			e.warn("another stored row has the same key: %s", e.publicRow(row))
+			e.warn("another stored row has the same key: %s", e.publicRow(row).Describe(e.result.TimeColumns))
 		}
 	}
 	return nil

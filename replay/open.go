@@ -131,7 +131,7 @@ func (s *Store) initOnOpen(ctx context.Context) error {
 			return s.checkMayCreate(session)
 		}
 		needsWork, err = s.needsWorkOnOpen(session)
-		hasNewDeferred = len(newDeferred(session)) > 0
+		hasNewDeferred = len(unbuiltDeferred(session)) > 0
 		return err
 	})
 	if err != nil || !isNew && !needsWork {
@@ -169,7 +169,7 @@ func (s *Store) needsWorkOnOpen(session *catalog.Session) (bool, error) {
 		return false, err
 	}
 	outOfDate := statuses.Inline().Any(catalog.Stale, catalog.Behind, catalog.Superseded)
-	return session.NeedsEvolving() || outOfDate || len(newDeferred(session)) > 0, err
+	return session.NeedsEvolving() || outOfDate || len(unbuiltDeferred(session)) > 0, err
 }
 
 func (s *Store) checkMayCreate(session *catalog.Session) error {

@@ -31,8 +31,8 @@ type RebuildOptions struct {
 	Skip, Unskip []int64
 	// SkipRanges and UnskipRanges do the same for every record in a range.
 	SkipRanges, UnskipRanges []SeqRange
-	// FindAll has a dry run that meets a bad record go on, and fail with a [BadRecordsError].
-	FindAll bool
+	// FindBadRecords has a dry run that meets a bad record go on, and fail with a [BadRecordsError].
+	FindBadRecords bool
 }
 
 // SeqRange is the seqs from First through Last. Not each of them need have a record.
@@ -98,6 +98,9 @@ func (s *Store) Rebuild(ctx context.Context, options RebuildOptions) (Report, er
 	}
 	if options.DryRun && options.Online {
 		return Report{}, errors.New("a dry run rolls one transaction back, so it cannot be online; compare instead, which blocks no writer")
+	}
+	if options.FindBadRecords && !options.DryRun {
+		return Report{}, errors.New("only a dry run can find all bad records; set DryRun too")
 	}
 	if len(chosen) == 0 && len(s.schema.Audits) > 0 && !options.editsSkipList() {
 		report := publicReport(rebuild.Result{})

@@ -130,7 +130,7 @@ func (r *rebuildRequest) chooseJob(session *catalog.Session) (rebuild.Job, error
 		return rebuild.Job{}, err
 	}
 	var chosen []*catalog.Projection
-	for _, p := range session.Place(r.candidates) {
+	for _, p := range session.LocateAll(r.candidates) {
 		status := statuses[p.Index]
 		switch {
 		case status.State == catalog.Behind && p.Deferred && r.options.IfStale && len(r.options.Only) == 0:

@@ -30,8 +30,8 @@ type RestoreOptions struct {
 type RestoreReport struct {
 	// Head is the last seq of the restored history.
 	Head int64 `json:"head"`
-	// Kept is the path of what was replaced, or "" if there was nothing.
-	Kept string `json:"kept"`
+	// Replaced is the path at which what was replaced is kept, or "" if there was nothing.
+	Replaced string `json:"replaced"`
 	// Warnings says what the copy lacks, such as later records and erasures.
 	Warnings []string `json:"warnings"`
 }
@@ -62,7 +62,7 @@ func Restore(ctx context.Context, path string, schema Schema, options RestoreOpt
 	if err != nil {
 		return RestoreReport{}, err
 	}
-	r.report.Kept = kept
+	r.report.Replaced = kept
 	if kept != "" {
 		r.warnOfLosses(context.WithoutCancel(ctx))
 	}

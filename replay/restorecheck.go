@@ -90,15 +90,15 @@ func (r *restorer) checkSameHistory(ctx context.Context) error {
 }
 
 func (r *restorer) warnOfLosses(ctx context.Context) {
-	old, err := r.readOutline(ctx, r.report.Kept)
+	old, err := r.readOutline(ctx, r.report.Replaced)
 	if err != nil {
 		r.warn("what was replaced cannot be read as this store, so it is unknown what the copy lacks")
 		return
 	}
 	if old.last.Seq > r.copied.last.Seq {
-		r.warn("history went back from seq %d to %d, and the later records are only in %s", old.last.Seq, r.copied.last.Seq, r.report.Kept)
+		r.warn("history went back from seq %d to %d, and the later records are only in %s", old.last.Seq, r.copied.last.Seq, r.report.Replaced)
 	} else if !r.stillHas(ctx, old.last) {
-		r.warn("the copy has another record at seq %d, so the two histories had parted; the others are only in %s", old.last.Seq, r.report.Kept)
+		r.warn("the copy has another record at seq %d, so the two histories had parted; the others are only in %s", old.last.Seq, r.report.Replaced)
 	}
 	for _, erasure := range old.erasures {
 		if !slices.ContainsFunc(r.copied.erasures, func(other catalog.Erasure) bool { return other.At.Equal(erasure.At) }) {
@@ -110,7 +110,7 @@ func (r *restorer) warnOfLosses(ctx context.Context) {
 	}
 	for _, table := range old.others {
 		if !slices.Contains(r.copied.others, table) && table.Projection == "" {
-			r.warn("the copy has no table %s, so its rows are only in %s", table.Name, r.report.Kept)
+			r.warn("the copy has no table %s, so its rows are only in %s", table.Name, r.report.Replaced)
 		}
 	}
 }

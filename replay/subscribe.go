@@ -47,7 +47,7 @@ func (s *Store) Subscribe(ctx context.Context, subscription Subscription) error 
 			return ctx.Err()
 		case errors.Is(err, errUnknownKind):
 			pause = 5 * time.Second // That leaves the lock to a build that has the kind.
-		case isPassing(err) || errors.Is(err, errTakenOver):
+		case isTransient(err) || errors.Is(err, errTakenOver):
 			s.options.Logger.WarnContext(ctx, "a subscription will resume", "subscription", subscription.Name, "error", err)
 		case err != nil:
 			return err

@@ -62,7 +62,7 @@ func (sub *subscriber) deliverAll(ctx context.Context) error {
 	f := sub.newFollower()
 	err := sub.deliverPages(ctx, f)
 	if err == nil {
-		return sub.rest(ctx, f.done)
+		return sub.saveIfDue(ctx, f.done)
 	}
 	bad, unreadable := errors.AsType[*capability.RecordError](err)
 	if !unreadable {
@@ -182,9 +182,9 @@ func (sub *subscriber) fail(ctx context.Context, cause *capability.RecordError) 
 	return lookAgain(0)
 }
 
-// rest notes how far the subscriber has looked past records that it does not want. It does so only
+// saveIfDue notes how far the subscriber has looked past records that it does not want. It does so only
 // now and then, or each append would cost a second commit.
-func (sub *subscriber) rest(ctx context.Context, done bool) error {
+func (sub *subscriber) saveIfDue(ctx context.Context, done bool) error {
 	const pause = time.Second
 	if wait := pause - time.Since(sub.savedAt); sub.passed != sub.saved && wait > 0 && !done {
 		return lookAgain(wait)

@@ -154,13 +154,13 @@ func TestPagesGiveEachRowOnce(t *testing.T) {
 				q.Limit = 3
 				for page := selectPrices(store, q); len(page) > 0 && len(got) <= len(want); page = selectPrices(store, q) {
 					got = append(got, page...)
-					q.After = prices.After(page[len(page)-1])
+					q.After = prices.Bookmark(page[len(page)-1])
 				}
 				Equal(t, fmt.Sprint(got), fmt.Sprint(want))
 			}
 		}
 		Check(t, store.Read(ctx, func(s *replay.Snapshot) error {
-			Refused(t, ending(prices.Select(s, typedtable.Query{After: lines.After(line{})})), "a row of lines")
+			Refused(t, ending(prices.Select(s, typedtable.Query{After: lines.Bookmark(line{})})), "a row of lines")
 			return nil
 		}))
 	})

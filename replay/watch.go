@@ -65,8 +65,8 @@ type lookAgain time.Duration
 
 func (lookAgain) Error() string { return "the watcher wants another look" }
 
-// isPassing reports an error that a later try may well not meet.
-func isPassing(err error) bool {
+// isTransient reports an error that a later try may well not meet.
+func isTransient(err error) bool {
 	return errors.Is(err, ErrUnavailable) || errors.Is(err, ErrLocked) || errors.Is(err, ErrUnknownOutcome)
 }
 
@@ -86,7 +86,7 @@ func (s *Store) onChange(ctx context.Context, look func() error) error {
 			return ctx.Err()
 		case wanted:
 			again = time.After(time.Duration(wait))
-		case isPassing(err):
+		case isTransient(err):
 			s.options.Logger.WarnContext(ctx, "watching will resume", "error", err)
 			again = time.After(200 * time.Millisecond)
 		case err != nil:

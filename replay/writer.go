@@ -108,7 +108,7 @@ func (s *Store) newWriter(session *catalog.Session, projections []*catalog.Proje
 	}
 	w := &writer{store: s, session: session, statuses: statuses, touched: make([]bool, len(statuses)), position: session.Head}
 	var unusable catalog.Statuses
-	for _, p := range session.Place(projections) {
+	for _, p := range session.LocateAll(projections) {
 		if status := statuses[p.Index]; status.NeedsRebuild() {
 			unusable = append(unusable, status)
 		} else {

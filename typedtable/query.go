@@ -26,7 +26,7 @@ type Query struct {
 	Descending bool
 	// Limit is the most rows to return. Zero is no limit.
 	Limit int
-	// After, from [Table.After], starts the rows after one of them. Give it the last row of
+	// After, from [Table.Bookmark], starts the rows after one of them. Give it the last row of
 	// a page to get the next. Unlike an offset, it repeats and misses no row when others
 	// are added or removed.
 	After Bookmark
@@ -38,9 +38,9 @@ type Bookmark struct {
 	valueOf func(column string) (data.Value, error)
 }
 
-// After returns the place of a row, which need not exist. Only its key and the columns that
+// Bookmark returns the place of a row, which need not exist. Only its key and the columns that
 // the query orders by are used.
-func (t *Table[K, R]) After(row R) Bookmark {
+func (t *Table[K, R]) Bookmark(row R) Bookmark {
 	return Bookmark{table: t.table, valueOf: func(column string) (data.Value, error) {
 		f := &t.codec.fields[t.codec.shape.Index(column)]
 		v, err := f.get(unsafe.Add(unsafe.Pointer(&row), f.offset))

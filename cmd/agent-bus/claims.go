@@ -101,7 +101,7 @@ func (a *app) release() *cobra.Command {
 		args:    cobra.ArbitraryArgs,
 		needs:   writes | actsForAgent,
 	}, func(ctx context.Context, open opener, args []string) (err error) {
-		if len(args) == 0 && !r.All && r.Claim == 0 && r.Holder == "" {
+		if len(args) == 0 && !r.All && r.Claim == 0 && r.HeldBy == "" {
 			return cli.Usage("give resources, --claim SEQ, --all or --holder NAME --force")
 		}
 		r.Resources, err = a.resources(args)
@@ -111,8 +111,8 @@ func (a *app) release() *cobra.Command {
 		r.Agent = a.agent
 		return a.append(open, func(b *bus.Bus) (bus.Record, error) {
 			release, err := b.Release(ctx, r)
-			if err == nil && release.Seq == 0 && r.Holder != "" {
-				a.Warn("nothing_held", r.Holder+" holds nothing; agent-bus who lists the holders", nil)
+			if err == nil && release.Seq == 0 && r.HeldBy != "" {
+				a.Warn("nothing_held", r.HeldBy+" holds nothing; agent-bus who lists the holders", nil)
 			}
 			return release, withCoveringPattern(ctx, b, err)
 		})
@@ -120,7 +120,7 @@ func (a *app) release() *cobra.Command {
 	cmd.Flags().Int64Var(&r.Claim, "claim", 0, "only while the claim at `SEQ` holds them; with no resources, all that it holds")
 	cmd.Flags().BoolVar(&r.Force, "force", false, "remove any holder")
 	cmd.Flags().BoolVar(&r.All, "all", false, "everything that you hold")
-	cmd.Flags().StringVar(&r.Holder, "holder", "", "with --force: everything that `AGENT` holds, as after a crash")
+	cmd.Flags().StringVar(&r.HeldBy, "holder", "", "with --force: everything that `AGENT` holds, as after a crash")
 	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
 		if cmd.Flags().Changed("claim") && r.Claim < 1 {
 			return cli.Usage("--claim %d is not a seq", r.Claim)

@@ -28,8 +28,8 @@ func (a *app) explain(err error) *cli.Failure {
 	} else if e, ok := errors.AsType[*bus.InvalidError](err); ok {
 		f.Code = "invalid"
 		f.Facts["field"] = e.Field
-	} else if e, ok := errors.AsType[*replay.CopiesError](err); ok {
-		f.Code = "copies"
+	} else if e, ok := errors.AsType[*replay.OtherTablesError](err); ok {
+		f.Code = "other_tables"
 		f.Message += " with --accept " + cli.ShellList(e.Tables)
 		f.Facts["tables"] = e.Tables
 	}

@@ -82,7 +82,7 @@ func (a *app) wait() *cobra.Command {
 		args:    cobra.NoArgs,
 		needs:   actsForAgent,
 	}, func(ctx context.Context, open opener, _ []string) error {
-		if cmd.Flags().Changed("answers") && q.Answers < 1 || cmd.Flags().Changed("from") && q.From == "" {
+		if cmd.Flags().Changed("answers") && q.AnswersTo < 1 || cmd.Flags().Changed("from") && q.From == "" {
 			return cli.Usage("--answers needs a seq, and --from an agent; without one, any message would end the wait")
 		}
 		b, err := open()
@@ -103,7 +103,7 @@ func (a *app) wait() *cobra.Command {
 		_, err = b.Wait(waiting, first)
 		if err != nil && errors.Is(waiting.Err(), context.DeadlineExceeded) {
 			message := fmt.Sprintf("no message arrived in %s", longest)
-			if q.Answers != 0 || q.From != "" {
+			if q.AnswersTo != 0 || q.From != "" {
 				message = fmt.Sprintf("no such message arrived in %s; agent-bus inbox lists any others", longest)
 			}
 			err = &cli.Failure{Exit: cli.ExitNo, Code: "timeout", Message: message}
@@ -118,7 +118,7 @@ func (a *app) wait() *cobra.Command {
 		return a.printRecords(b.Inbox(ctx, q), false)
 	})
 	cmd.Flags().Int64Var(&q.After, "after", 0, "wait for a message after `SEQ` (default: the read mark)")
-	cmd.Flags().Int64Var(&q.Answers, "answers", 0, "wait for another agent's answer to the message `SEQ`, read or not")
+	cmd.Flags().Int64Var(&q.AnswersTo, "answers", 0, "wait for another agent's answer to the message `SEQ`, read or not")
 	cmd.Flags().StringVar(&q.From, "from", "", "wait for a message from `AGENT`")
 	cmd.Flags().DurationVar(&longest, "for", 0, "give up after this long (default: never)")
 	return cmd

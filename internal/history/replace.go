@@ -9,8 +9,8 @@ import (
 	"github.com/refold/refold/internal/data"
 )
 
-// ErrNoRow refuses to replace a row that is not there.
-var ErrNoRow = errors.New("there is no such row to replace")
+// ErrNoSuchPart refuses to replace a row that is not there.
+var ErrNoSuchPart = errors.New("there is no such row to replace")
 
 // Replacement is a new row for one capability of one record of an own history.
 type Replacement struct {
@@ -41,7 +41,7 @@ func (h *Own) PlanReplacement(r Reader, seq int64, part Part) (Replacement, erro
 		return Replacement{}, err
 	}
 	if stored == nil {
-		return Replacement{}, h.layout.blameCapability(Header{Seq: seq}, slot, ErrNoRow)
+		return Replacement{}, h.layout.blameCapability(Header{Seq: seq}, slot, ErrNoSuchPart)
 	}
 	packed, _, err := c.Table.Codec.Pack(nil, part.Slot.Whole)
 	if err != nil {

@@ -152,7 +152,7 @@ func (r *rebuild) printSchemaFile(ctx context.Context, target string) error {
 
 func (r *rebuild) rebuild(ctx context.Context, store *replay.Store) error {
 	r.request.Only = r.only
-	r.request.FindAll = r.request.DryRun
+	r.request.FindBadRecords = r.request.DryRun
 	return r.show(store.Rebuild(ctx, r.request))
 }
 

@@ -40,8 +40,8 @@ func (r *rebuild) printRestore(report replay.RestoreReport) error {
 	}
 	var text strings.Builder
 	fmt.Fprintf(&text, "restored %s from %s, through seq %d\n", cli.Line(r.Database), cli.Line(r.restore.From), report.Head)
-	if report.Kept != "" {
-		fmt.Fprintf(&text, "kept what it replaced as %s\n", cli.Line(report.Kept))
+	if report.Replaced != "" {
+		fmt.Fprintf(&text, "kept what it replaced as %s\n", cli.Line(report.Replaced))
 	}
 	for _, warning := range report.Warnings {
 		fmt.Fprintf(&text, "warning: %s\n", cli.Line(warning))

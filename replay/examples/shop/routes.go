@@ -95,7 +95,7 @@ func (s service) listOrders(r *http.Request) (page []order, err error) {
 		if err := errors.Join(idErr, totalErr); err != nil {
 			return nil, fmt.Errorf("%w: %w", errRefused, err)
 		}
-		query.After = orders.After(order{ID: id, Total: total})
+		query.After = orders.Bookmark(order{ID: id, Total: total})
 	}
 	return selectAll(r, s.store, orders, query)
 }

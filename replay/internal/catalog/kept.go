@@ -78,8 +78,8 @@ func (s *Session) rollsBack(rebuilt ...*Projection) bool {
 // Projections returns the schema's projections, each with the tables that hold this build's rows.
 func (s *Session) Projections() []*Projection { return s.state.projections }
 
-// Place returns some of the schema's projections as Projections has them.
-func (s *Session) Place(declared []*Projection) []*Projection {
+// LocateAll returns some of the schema's projections as Projections has them.
+func (s *Session) LocateAll(declared []*Projection) []*Projection {
 	placed := make([]*Projection, len(declared))
 	for i, p := range declared {
 		placed[i] = s.state.projections[p.Index]

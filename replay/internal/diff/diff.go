@@ -42,7 +42,7 @@ type Table struct {
 
 	expected, stored side
 	storedColumns    []string
-	damage           error
+	corruption       error
 	abandoned        atomic.Bool
 	unequal          *buckets // nil until they are needed
 }
@@ -122,7 +122,7 @@ func (t *Table) ReadStored(db Scanner) error {
 	t.storedColumns = slices.DeleteFunc(t.shape.Names(), func(name string) bool { return !t.actual.Has([]string{name}) })
 	for row, err := range db.Scan(t.actual, t.storedColumns) {
 		if errors.Is(err, backend.ErrCorrupt) {
-			t.damage = err
+			t.corruption = err
 			return nil
 		}
 		if err != nil || t.abandoned.Load() {
@@ -141,8 +141,8 @@ func (t *Table) ReadStored(db Scanner) error {
 // lacks differs in every row, and one that is no longer declared is left out.
 func (t *Table) StoredColumns() []string { return t.storedColumns }
 
-// Damage returns what stopped the reading of the stored rows, or nil. The rest count as missing.
-func (t *Table) Damage() error { return t.damage }
+// Corruption returns what stopped the reading of the stored rows, or nil. The rest count as missing.
+func (t *Table) Corruption() error { return t.corruption }
 
 // matches reports whether the stored rows are the expected ones. Two expected rows with one key
 // pass only if the stored table has both, which one of the engine's own cannot.

@@ -96,7 +96,7 @@ func (p *patch) giveUpIfHopeless(db backend.Querier, rows *data.Batch, head int6
 // giveUpIfLarge readies the whole table for loading, if more rows differ than about limit.
 func (p *patch) giveUpIfLarge(limit int64) error {
 	differing, err := p.expected.Estimate()
-	if err := cmp.Or(p.expected.Damage(), err); err != nil || differing <= float64(limit) {
+	if err := cmp.Or(p.expected.Corruption(), err); err != nil || differing <= float64(limit) {
 		return err
 	}
 	p.whole, err = p.expected.Abandon()
@@ -106,8 +106,8 @@ func (p *patch) giveUpIfLarge(limit int64) error {
 // findCorrections notes what must be done about each difference. It passes over any that
 // taken, unless it is nil, takes off its hands.
 func (p *patch) findCorrections(ctx context.Context, taken func(key string, d diff.Difference) bool) error {
-	if damage := p.expected.Damage(); damage != nil {
-		return damage
+	if corruption := p.expected.Corruption(); corruption != nil {
+		return corruption
 	}
 	p.result.Rows += p.expected.Rows()
 	return p.expected.Walk(ctx, func(d diff.Difference) error {
