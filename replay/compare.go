@@ -160,15 +160,7 @@ func (c *comparer) describeStore(session *catalog.Session) error {
 	if err := session.CheckUnfiltered(c.projections); err != nil {
 		return err
 	}
-	statuses, err := session.Statuses()
-	if err != nil {
-		return err
-	}
-	skipped, err := session.StillSkipped()
-	if err != nil {
-		return err
-	}
-	unknown, err := session.UnknownKinds()
+	status, err := readStatus(session)
 	if err != nil {
 		return err
 	}
@@ -185,13 +177,13 @@ func (c *comparer) describeStore(session *catalog.Session) error {
 		Projections:  []ProjectionStatus{},
 		Tables:       []TableComparison{},
 		Strays:       []Stray{},
-		Skipped:      skipped,
-		UnknownKinds: publicKindCounts(unknown),
-		Problems:     historyProblems(session),
+		Skipped:      status.Skipped,
+		UnknownKinds: status.UnknownKinds,
+		Problems:     status.Problems,
 		Warnings:     append([]string{}, slices.Concat(c.store.db.Backend.Warnings(), warnings, lapsed)...),
 	}
 	for _, p := range c.projections {
-		c.result.Projections = append(c.result.Projections, publicStatus(statuses[p.Index]))
+		c.result.Projections = append(c.result.Projections, status.Projections[p.Index])
 	}
 	return nil
 }

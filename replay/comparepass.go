@@ -128,7 +128,7 @@ func (c *comparer) replayPastStops(session *catalog.Session, pass *fold.Pass, re
 
 // compareTable also returns the statements that would repair an external table, if those are wanted.
 func (c *comparer) compareTable(session *catalog.Session, t *comparedTable) (_ TableComparison, repairs []string, err error) {
-	result := TableComparison{Diffs: []Diff{}, Problems: []Problem{}}
+	result := TableComparison{Diffs: []Diff{}, Problems: []Problem{}, External: t.external != nil}
 	result.TableReport = TableReport{Name: t.Shape.Name, Projection: t.owner.Name, Rows: t.diff.Rows()}
 	var patch *audit.Patch
 	if t.external == nil {

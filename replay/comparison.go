@@ -41,6 +41,8 @@ type TableComparison struct {
 	// Diffs is the first differences, in key order.
 	Diffs    []Diff    `json:"diffs"`
 	Problems []Problem `json:"problems"`
+	// External says that another program maintains the table, so that no rebuild writes it.
+	External bool `json:"external,omitempty"`
 	// Damage is the shape of all the differences. It is nil if no row differs.
 	Damage *Damage `json:"damage,omitempty"`
 }

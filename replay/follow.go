@@ -28,15 +28,7 @@ func (s *Store) Follow(ctx context.Context, q capability.Query) iter.Seq2[capabi
 		f := newFollower(q)
 		f.marked = s.schema.Layout.Capabilities
 		err := s.onChange(ctx, func() error {
-			for more := true; more; {
-				var page []capability.Record
-				err := s.readSettled(ctx, s.withSnapshot(func(snapshot *Snapshot) (err error) {
-					page, more, err = f.nextPage(snapshot.view)
-					return err
-				}))
-				if err != nil {
-					return err
-				}
+			return eachPage(ctx, s, f.nextPage, func(page []capability.Record) error {
 				for _, r := range page {
 					if !yield(r, nil) {
 						return errEnough
@@ -45,13 +37,31 @@ func (s *Store) Follow(ctx context.Context, q capability.Query) iter.Seq2[capabi
 				if f.done {
 					return errEnough
 				}
-			}
-			return nil
+				return nil
+			})
 		})
 		if err != nil {
 			yield(capability.Record{}, err)
 		}
 	}
+}
+
+// eachPage reads each page in a snapshot of its own, and uses it outside that, until there are no more.
+func eachPage[T any](ctx context.Context, s *Store, read func(*view) (page []T, more bool, err error), use func([]T) error) error {
+	for more := true; more; {
+		var page []T
+		err := s.readSettled(ctx, s.withSnapshot(func(snapshot *Snapshot) (err error) {
+			page, more, err = read(snapshot.view)
+			return err
+		}))
+		if err != nil {
+			return err
+		}
+		if err := use(page); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // follower is a query that moves on, a page at a time.

@@ -79,37 +79,43 @@ type ProjectionStatus struct {
 // Status reports the state of each projection. It writes nothing.
 func (s *Store) Status(ctx context.Context) (status Status, err error) {
 	err = s.transactUncached(ctx, backend.Snapshot, func(session *catalog.Session) error {
-		declared, err := session.Statuses()
-		if err != nil {
-			return err
-		}
-		skipped, err := session.StillSkipped()
-		if err != nil {
-			return err
-		}
-		unknown, err := session.UnknownKinds()
-		if err != nil {
-			return err
-		}
-		erasures, err := publicErasures(session)
-		if err != nil {
-			return err
-		}
-		status = Status{
-			Head:          session.Head,
-			Projections:   []ProjectionStatus{},
-			Skipped:       skipped,
-			UnknownKinds:  publicKindCounts(unknown),
-			Problems:      historyProblems(session),
-			Subscriptions: subscriptionStatuses(session),
-			Erasures:      erasures,
-		}
-		for _, p := range slices.Concat(declared, session.Retired()) {
-			status.Projections = append(status.Projections, publicStatus(p))
-		}
-		return nil
+		status, err = readStatus(session)
+		return err
 	})
 	return status, err
+}
+
+// readStatus lists the schema's projections first, in their order.
+func readStatus(session *catalog.Session) (Status, error) {
+	declared, err := session.Statuses()
+	if err != nil {
+		return Status{}, err
+	}
+	skipped, err := session.StillSkipped()
+	if err != nil {
+		return Status{}, err
+	}
+	unknown, err := session.UnknownKinds()
+	if err != nil {
+		return Status{}, err
+	}
+	erasures, err := publicErasures(session)
+	if err != nil {
+		return Status{}, err
+	}
+	status := Status{
+		Head:          session.Head,
+		Projections:   []ProjectionStatus{},
+		Skipped:       skipped,
+		UnknownKinds:  publicKindCounts(unknown),
+		Problems:      historyProblems(session),
+		Subscriptions: subscriptionStatuses(session),
+		Erasures:      erasures,
+	}
+	for _, p := range slices.Concat(declared, session.Retired()) {
+		status.Projections = append(status.Projections, publicStatus(p))
+	}
+	return status, nil
 }
 
 // publicStatus copies a status for a caller, who may alter it.

@@ -78,16 +78,11 @@ func (sub *subscriber) deliverAll(ctx context.Context) error {
 }
 
 func (sub *subscriber) deliverPages(ctx context.Context, f *follower) error {
-	for more := true; more; {
-		var page []delivery
-		err := sub.store.readSettled(ctx, sub.store.withSnapshot(func(snapshot *Snapshot) (err error) {
-			sub.generation = snapshot.view.session.Generation()
-			page, more, err = readDeliveries(f, snapshot.view)
-			return err
-		}))
-		if err != nil {
-			return err
-		}
+	read := func(v *view) ([]delivery, bool, error) {
+		sub.generation = v.session.Generation()
+		return readDeliveries(f, v)
+	}
+	return eachPage(ctx, sub.store, read, func(page []delivery) error {
 		for _, d := range page {
 			if err := sub.deliver(ctx, d); err != nil {
 				return err
@@ -99,8 +94,8 @@ func (sub *subscriber) deliverPages(ctx context.Context, f *follower) error {
 		if f.query.After != history.Start {
 			sub.passed = catalog.Position{Seq: f.query.After, Fingerprint: f.mark}
 		}
-	}
-	return nil
+		return nil
+	})
 }
 
 // newFollower marks only headers, since a stored fingerprint must outlast a change to the capabilities.

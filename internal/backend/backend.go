@@ -198,6 +198,16 @@ type Orphans struct {
 	Rows          int64
 }
 
+// AddIndexes gives a table each of its declared indexes.
+func AddIndexes(to Definer, table *data.Shape) error {
+	for _, columns := range table.Indexes {
+		if err := to.AddIndex(table, columns); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // Definer makes and removes tables.
 type Definer interface {
 	// Create makes a table and its indexes.

@@ -35,7 +35,8 @@ func (c *Column) Parse(text string) (Value, error) {
 		canonical, err := CanonicalDecimal(text)
 		return Text(canonical), err
 	case TypeUUID:
-		return Text(strings.ToLower(text)), nil
+		canonical, err := CanonicalUUID(text)
+		return Text(canonical), err
 	case TypeJSONB:
 		canonical, err := CanonicalJSON(text)
 		return Text(canonical), err

@@ -18,7 +18,7 @@ func (t *tx) Create(shape *data.Shape) error {
 	if err := t.createTable(shape); err != nil {
 		return err
 	}
-	return t.createIndexes(shape)
+	return backend.AddIndexes(t, shape)
 }
 
 func (t *tx) createTable(shape *data.Shape) error {
@@ -32,15 +32,6 @@ func (t *tx) createTable(shape *data.Shape) error {
 	}
 	return t.script(fmt.Sprintf("CREATE TABLE %s (%s, PRIMARY KEY (%s)) %s",
 		backend.Quote(shape.Name), strings.Join(columns, ", "), backend.List("", shape.KeyNames()), options))
-}
-
-func (t *tx) createIndexes(shape *data.Shape) error {
-	for _, columns := range shape.Indexes {
-		if err := t.AddIndex(shape, columns); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func (t *tx) AddIndex(shape *data.Shape, columns []string) error {

@@ -39,7 +39,7 @@ func (s *inPlace) Target(i int) *data.Shape { return s.tables[i].Table }
 func (s *inPlace) Publish(in backend.Tx) error {
 	t := own(in)
 	for i, r := range s.tables {
-		if err := t.createIndexes(r.Table); err != nil {
+		if err := backend.AddIndexes(t, r.Table); err != nil {
 			return err
 		}
 		if err := t.reattach(r.Table.Name, s.detached[i]); err != nil {

@@ -53,16 +53,7 @@ func (t *tx) Create(shape *data.Shape) error {
 	if err := t.script(createTable("", shape)); err != nil {
 		return err
 	}
-	return t.createIndexes(shape)
-}
-
-func (t *tx) createIndexes(shape *data.Shape) error {
-	for _, columns := range shape.Indexes {
-		if err := t.AddIndex(shape, columns); err != nil {
-			return err
-		}
-	}
-	return nil
+	return backend.AddIndexes(t, shape)
 }
 
 func (t *tx) AddIndex(shape *data.Shape, columns []string) error {

@@ -58,7 +58,7 @@ func (s staged) index(t *tx) error {
 		if table.indexed || table.replicated {
 			continue
 		}
-		if err := t.createIndexes(table.target); err != nil {
+		if err := backend.AddIndexes(t, table.target); err != nil {
 			return err
 		}
 		s[i].indexed = true

@@ -142,7 +142,7 @@ func (c *compare) repair(result replay.Comparison) string {
 			return command + " --into " + cli.ShellPath(cli.RescuePath(c.Database))
 		}
 		superseded := func(p replay.ProjectionStatus) bool { return p.Name == t.Projection && p.State == replay.Superseded }
-		if !t.Equal() && !isExternal(t, result) && !slices.ContainsFunc(result.Projections, superseded) {
+		if !t.Equal() && !t.External && !slices.ContainsFunc(result.Projections, superseded) {
 			projections = append(projections, t.Projection)
 		}
 	}
@@ -155,14 +155,9 @@ func (c *compare) repair(result replay.Comparison) string {
 	if len(result.Problems) > 0 {
 		return command + " --if-stale"
 	}
-	needsPatch := func(t replay.TableComparison) bool { return !t.Equal() && isExternal(t, result) }
+	needsPatch := func(t replay.TableComparison) bool { return !t.Equal() && t.External }
 	if c.patch == "" && slices.ContainsFunc(result.Tables, needsPatch) {
 		return filepath.Base(os.Args[0]) + c.schemaFlags() + " " + cli.ShellPath(c.Database) + " --patch repair.sql"
 	}
 	return ""
-}
-
-// isExternal reports whether another program maintains a table, which no projection then stores.
-func isExternal(t replay.TableComparison, result replay.Comparison) bool {
-	return !slices.ContainsFunc(result.Projections, func(p replay.ProjectionStatus) bool { return slices.Contains(p.Tables, t.Name) })
 }
