@@ -161,7 +161,8 @@ func (db DB) Dump(store *replay.Store) map[string][]string {
 func (db DB) Tables(prefix string) []string {
 	db.t.Helper()
 	if db.Postgres {
-		return db.Rows("SELECT tablename::text FROM pg_tables WHERE schemaname = current_schema() AND starts_with(tablename, $1) ORDER BY 1", prefix)
+		const sql = "SELECT tablename::text FROM pg_tables WHERE schemaname = current_schema() AND starts_with(tablename, $1) ORDER BY 1"
+		return db.Rows(sql, prefix)
 	}
 	return db.Rows("SELECT name FROM sqlite_schema WHERE type = 'table' AND name GLOB $1 ORDER BY 1", prefix+"*")
 }
