@@ -80,7 +80,7 @@ func TestNoTwoAgentsEverCoverOnePath(t *testing.T) {
 				Check(t, err)
 			} else {
 				Equal(t, slices.SortedFunc(slices.Values(bus.Conflicts(err)), func(x, y bus.Holder) int { return strings.Compare(x.Resource, y.Resource) }), inTheWay)
-				As[*bus.ConflictError](t, err)
+				Equal(t, As[*bus.ConflictError](t, err).Holder, bus.Conflicts(err)[0])
 			}
 			held = Must(b.Holders(ctx))
 			for i, h := range held {
@@ -113,7 +113,7 @@ func TestAClaimCanWait(t *testing.T) {
 		Must(b.Claim(ctx, bus.Claim{Agent: "ann", Resources: []string{"src/**"}}))
 		Must(b.Claim(ctx, bus.Claim{Agent: "cy", Resources: []string{"docs"}, TTL: 300 * time.Millisecond}))
 		claim := bus.Claim{Agent: "bob", Resources: []string{"src/a.go", "docs"}, Wait: 20 * time.Millisecond}
-		As[*bus.ConflictError](t, Err(b.Claim(ctx, claim)))
+		Refused(t, Err(b.Claim(ctx, claim)), "held by ann")
 
 		// One holder releases, and the other's lease ends.
 		time.AfterFunc(50*time.Millisecond, func() { Must(b.Release(ctx, bus.Release{Agent: "di", HeldBy: "ann", Force: true})) })

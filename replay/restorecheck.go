@@ -98,7 +98,8 @@ func (r *restorer) warnOfLosses(ctx context.Context) {
 	if old.last.Seq > r.copied.last.Seq {
 		r.warn("history went back from seq %d to %d, and the later records are only in %s", old.last.Seq, r.copied.last.Seq, r.report.Replaced)
 	} else if !r.stillHas(ctx, old.last) {
-		r.warn("the copy has another record at seq %d, so the two histories had parted; the others are only in %s", old.last.Seq, r.report.Replaced)
+		const format = "the copy has another record at seq %d, so the two histories had parted; the others are only in %s"
+		r.warn(format, old.last.Seq, r.report.Replaced)
 	}
 	for _, erasure := range old.erasures {
 		if !slices.ContainsFunc(r.copied.erasures, func(other catalog.Erasure) bool { return other.At.Equal(erasure.At) }) {

@@ -16,13 +16,9 @@ func (a *app) warnIfUnheard(ctx context.Context, b *bus.Bus, sent bus.Record) {
 	code, message := "unknown_agent", fmt.Sprintf("message %d was sent, but %s has never been seen on this bus", sent.Seq, sent.To)
 	if strings.HasPrefix(sent.To, "#") {
 		code, message = "empty_channel", fmt.Sprintf("message %d was sent, but no one else is in %s, so it reached no one", sent.Seq, sent.To)
-		if len(sent.Recipients) > 0 {
-			return
-		}
-	} else {
-		for range b.Log(ctx, bus.LogQuery{From: sent.To, Limit: 1}) {
-			return
-		}
+	}
+	if hasAudience(ctx, b, sent) {
+		return
 	}
 	facts := map[string]any{"seq": sent.Seq, "to": sent.To}
 	if nearest := nearestTarget(ctx, b, sent); nearest != "" {
@@ -30,6 +26,16 @@ func (a *app) warnIfUnheard(ctx context.Context, b *bus.Bus, sent bus.Record) {
 		facts["nearest"] = nearest
 	}
 	a.Warn(code, message, facts)
+}
+
+func hasAudience(ctx context.Context, b *bus.Bus, sent bus.Record) bool {
+	if strings.HasPrefix(sent.To, "#") {
+		return len(sent.Recipients) > 0
+	}
+	for _, err := range b.Log(ctx, bus.LogQuery{From: sent.To, Limit: 1}) {
+		return err == nil
+	}
+	return false
 }
 
 // nearestTarget returns the other agent, or the channel with members, whose name is most like a
