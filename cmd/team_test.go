@@ -119,6 +119,8 @@ func TestATeamOfAgents(t *testing.T) {
 		bob.fire(0, "gemini", "BeforeAgent", `"prompt":"go on"`, `> unrelated.*> soon.*"hookEventName":"BeforeAgent"`)
 
 		// Ann crashes, so her claims stay until someone takes over.
+		bob.sh(0, "agent-bus send ann 'are you there?' --type question")
+		ann.fire(0, "claude", "SessionStart", `"source":"resume"`, "You already hold 2 resources.*await your answer")
 		bob.sh(1, "echo changed > src/a.go && git commit -qam mine", `ann holds "src/a.go"`)
 		taker := bob.command(filepath.Join(bin, "agent-bus"), "claim", "src/a.go", "--wait", "1h").start()
 		person.sh(2, "agent-bus --as cy release --holder ann", "must be forced")

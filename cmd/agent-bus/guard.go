@@ -52,7 +52,8 @@ func (a *app) guardCommit(ctx context.Context) error {
 	if err != nil || len(holders) == 0 {
 		return err
 	}
-	message := "this commit changes files that others hold: " + listHolders(holders) + ". Unstage them, or ask the holder to release them"
+	message := "this commit changes files that others hold: " + listHolders(holders) +
+		". Leave them out of it, or ask the holder to release them"
 	refusal := &cli.Failure{Code: "conflict", Message: message, Facts: map[string]any{}}
 	a.describeHolders(refusal, holders...)
 	return refusal

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/refold/refold/bus"
@@ -15,7 +16,8 @@ const primer = `You are %s, one of several agents in this repository. You share 
 Each file that you edit is claimed for you, and an edit is blocked while another agent holds its file. Do not get round that with the shell.
 - agent-bus who: the agents, and what each holds.
 - agent-bus claim 'dir/**' --ttl 30m: reserve files ahead, or before you change them with the shell. --wait 5m waits for them.
-- agent-bus release FILE, or --all: let others have files as soon as you are done.
+- agent-bus release FILE, or --all: let others have files once you have committed your changes to them.
+  If you take over a file, merge its last holder's branch first.
 - agent-bus send NAME TEXT --type question, then agent-bus wait --answers SEQ --for 5m: ask and wait.
 - agent-bus send NAME TEXT --answers SEQ: answer. Mail comes with each prompt, and agent-bus inbox --mark gets it sooner.`
 
@@ -42,7 +44,27 @@ func (a *app) givePrimer(ctx context.Context, event hookEvent) error {
 	if err != nil {
 		return err
 	}
-	return addContext(event, fmt.Sprintf(primer, arrival.From))
+	unfinished, err := describeUnfinished(ctx, b, arrival.From)
+	if err != nil {
+		return err
+	}
+	return addContext(event, fmt.Sprintf(primer, arrival.From)+unfinished)
+}
+
+// describeUnfinished reminds an agent of what an earlier session under its name has left, as after a crash.
+func describeUnfinished(ctx context.Context, b *bus.Bus, agent string) (string, error) {
+	holders, err := b.Holders(ctx)
+	if err != nil {
+		return "", err
+	}
+	text := ""
+	if held := slices.DeleteFunc(holders, func(h bus.Holder) bool { return h.Agent != agent }); len(held) > 0 {
+		text += fmt.Sprintf("\nYou already hold %s; agent-bus who lists them.", cli.Count(int64(len(held)), "resource"))
+	}
+	for _, err := range b.Inbox(ctx, bus.InboxQuery{Agent: agent, Awaiting: true, Limit: 1}) {
+		return text + "\nSome messages await your answer; agent-bus inbox --awaiting lists them.", err
+	}
+	return text, nil
 }
 
 // giveMail marks the messages that it has shown, once it has.
@@ -86,6 +108,9 @@ func quoteMessage(m bus.Record) string {
 	quoted := "> " + strings.ReplaceAll(cli.Printable(text[:min(len(text), maxMessageBytes)]), "\n", "\n> ")
 	if len(quoted) > maxMessageBytes {
 		quoted = strings.ToValidUTF8(quoted[:maxMessageBytes], "") + fmt.Sprintf("\n(Cut short. agent-bus thread %d has it all.)", m.Seq)
+	}
+	if m.Type == bus.Question || m.Type == bus.Handoff || m.Type == bus.Alert {
+		quoted += fmt.Sprintf("\nTo answer: agent-bus send %s TEXT --answers %d", cli.ShellWord(m.From), m.Seq)
 	}
 	return "\n" + heading + ":\n" + quoted + "\n"
 }

@@ -101,6 +101,9 @@ func (a *app) printSetUp(edits []edit) error {
 			out.Row(fmt.Sprintf("changed: %s now runs %s at %s", e.Path, hookCommand, strings.Join(e.Added, ", ")))
 		}
 	}
+	if len(edits) > 0 {
+		out.Row("run this again after you add a worktree, or commit the settings")
+	}
 	out.Row("start each agent with a name of its own in AGENT_BUS_AS; without one, the hooks do nothing")
 	return out.Flush()
 }
