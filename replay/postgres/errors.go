@@ -54,6 +54,10 @@ func (db *database) translate(err error) error {
 		return fmt.Errorf("%w: %w; %s", backend.ErrOutdated, err, advice.RebuildStale)
 	case noSuchStatement, duplicateStatement:
 		return fmt.Errorf("%w; behind a transaction pooler, add default_query_exec_mode=exec to the URL", err)
+	case insufficientPrivilege:
+		const ways = "A role that compares needs SELECT on the refold_ tables too, once they exist. One that rebuilds must own them, " +
+			"or keep them in another database than the log's (--log)"
+		return fmt.Errorf("%w. %s", err, ways)
 	case dataCorrupted, indexCorrupted:
 		return fmt.Errorf("%w: %w", backend.ErrCorrupt, err)
 	}

@@ -10,6 +10,7 @@ package replaycli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -117,7 +118,12 @@ func (c *command) open(cmd *cobra.Command, target string, readOnly bool) (*repla
 	} else if !c.quiet && !following {
 		options.OverallProgress = c.PhaseBar()
 	}
-	return replay.Open(cmd.Context(), target, c.schema, options)
+	store, err := replay.Open(cmd.Context(), target, c.schema, options)
+	holdsSomethingElse := errors.Is(err, replay.ErrNotFound) && strings.Contains(err.Error(), "no "+c.schema.Name+" history")
+	if holdsSomethingElse && c.options.SchemaFiles != nil && c.schemaFile == "" {
+		return nil, fmt.Errorf("%w. For another program's log, give --schema FILE; --init prints a first one", err)
+	}
+	return store, err
 }
 
 // loadSchema applies --schema and --log, also to the command lines that reports and errors advise.

@@ -17,7 +17,7 @@ import (
 // exact is a decimal number.
 type exact struct{ number decimal.Decimal }
 
-var errMixed = errors.New("a decimal and a float do not mix; convert the float with decimal(x)")
+var errMixed = errors.New("a decimal and a float do not mix; convert the float with decimal(x), or set decimals = True in log")
 
 func parseDecimal(text string) (exact, error) {
 	canonical, err := data.CanonicalDecimal(text)

@@ -129,7 +129,7 @@ func (e *event) Attr(name string) (starlark.Value, error) {
 	case name == "time" || name == dataAttribute:
 		return starlark.None, nil
 	}
-	return nil, nil
+	return nil, starlark.NoSuchAttrError(fmt.Sprintf("an event has no .%s; a column of the log must be listed in log's columns", name))
 }
 
 // attribute converts one of the row's values, if no handler has asked for it yet.

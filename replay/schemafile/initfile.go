@@ -25,7 +25,7 @@ func (s *survey) file() string {
 	for _, note := range s.notes {
 		b.WriteString("# " + inComment(note) + "\n")
 	}
-	b.WriteString("log(\n    name = \"events\",\n")
+	b.WriteString("log(\n    name = \"events\",  # Give each schema file its own. Those with one name share their projections and skips.\n")
 	for _, argument := range [][2]string{
 		{"source", l.source}, {"position", l.position}, {"kind", l.kind}, {"time", l.time}, {"time_unit", l.timeUnit},
 		{"data", l.data}, {"where", l.where}, {"sequence", l.sequence},
@@ -37,20 +37,28 @@ func (s *survey) file() string {
 	if l.ordered {
 		b.WriteString("    ordered = True,\n")
 	}
+	columns := ""
 	if l.stream != "" {
-		fmt.Fprintf(&b, "    columns = {\"stream\": %s},\n", quote(l.stream))
+		columns = `"stream": ` + quote(l.stream)
 	}
-	fmt.Fprintf(&b, firstProjection, s.freeName("kind_counts"))
+	fmt.Fprintf(&b, "    columns = {%s},  # Add a name and its SQL for each other column that handlers read, as e.name.\n", columns)
+	b.WriteString("    decimals = False,  # Set this if the JSON has amounts such as 15.98, which a float would round.\n")
+	ignore := "[]"
+	if len(s.kinds) == maxKinds {
+		ignore = `"*"` // Not all of them are listed.
+	}
+	fmt.Fprintf(&b, firstProjection, ignore, s.freeName("kind_counts"))
 	for _, kind := range s.kinds {
 		fmt.Fprintf(&b, "    %s: count,  # %s\n", quote(kind.name), inComment(kind.describe()))
 	}
 	return b.String() + "})\n"
 }
 
-const firstProjection = `    ignore = "*",
+const firstProjection = `    ignore = %s,  # A kind that is neither handled nor listed here stops a replay, so that none goes unnoticed.
 )
 
 # This first projection counts the records of each kind. Put tables and handlers of your own in its place.
+# To check a table that your program keeps, declare it with external = True, and run replay-and-compare.
 counts = table("%s", key = {"kind": "text"}, columns = {"records": "int", "last_seq": "int"})
 
 def count(e):
