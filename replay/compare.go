@@ -172,6 +172,7 @@ func (c *comparer) describeStore(session *catalog.Session) error {
 	if err != nil {
 		return err
 	}
+	warnings = slices.Concat(c.store.db.Backend.Warnings(), warnings, lapsed, session.OwnershipWarnings(c.projections))
 	c.result = Comparison{
 		Head:         session.Head,
 		Projections:  []ProjectionStatus{},
@@ -180,7 +181,7 @@ func (c *comparer) describeStore(session *catalog.Session) error {
 		Skipped:      status.Skipped,
 		UnknownKinds: status.UnknownKinds,
 		Problems:     status.Problems,
-		Warnings:     append([]string{}, slices.Concat(c.store.db.Backend.Warnings(), warnings, lapsed)...),
+		Warnings:     append([]string{}, warnings...),
 	}
 	for _, p := range c.projections {
 		c.result.Projections = append(c.result.Projections, status.Projections[p.Index])

@@ -4,6 +4,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/refold/refold/internal/data"
@@ -175,10 +176,14 @@ func (c *comparer) writePatch(session *catalog.Session, statements []string) err
 		return nil
 	}
 	const notice = "-- Each statement does nothing to a row that has changed since the comparison. Compare again afterwards."
+	comments := []string{notice}
+	for _, warning := range c.result.Warnings {
+		comments = append(comments, "-- Warning: "+strconv.Quote(warning))
+	}
 	begin, err := session.Log.BeginScript()
 	if err != nil {
 		return err
 	}
-	_, err = io.WriteString(c.patch, strings.Join(slices.Concat([]string{notice, begin}, statements, []string{"COMMIT;\n"}), "\n"))
+	_, err = io.WriteString(c.patch, strings.Join(slices.Concat(comments, []string{begin}, statements, []string{"COMMIT;\n"}), "\n"))
 	return err
 }

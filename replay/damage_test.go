@@ -1,11 +1,15 @@
 package replay_test
 
 import (
+	"errors"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/refold/refold/capability"
 	. "github.com/refold/refold/internal/dev/dbtest"
+	"github.com/refold/refold/projection"
 	"github.com/refold/refold/replay"
 )
 
@@ -32,4 +36,15 @@ func TestAComparisonGivesTheShapeOfTheDamage(t *testing.T) {
 			Spread:  slices.Concat(make([]int64, 10), []int64{2, 2, 2, 2, 2}, make([]int64, 84), []int64{1}),
 		})
 	})
+}
+
+func TestAComparisonNamesTheProjectionsThatTheBuildLacks(t *testing.T) {
+	db := SQLite(t)
+	fill(t, db.Open(shop), 1)
+	renamed := projection.New("renamed", projection.Stamp{Version: 1}, func(p *projection.Plan) {
+		projection.Emit(p, openings)
+		p.On(opened, func(capability.Header) error { return nil })
+	})
+	result := Must(db.Open(shopWith(renamed), replay.Options{ReadOnly: true}).Compare(ctx, replay.CompareOptions{}))
+	Refused(t, errors.New(strings.Join(result.Warnings, "\n")), "a rebuild would be refused", "orders has tables", "stock was not compared")
 }

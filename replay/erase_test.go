@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
@@ -13,6 +14,7 @@ import (
 	. "github.com/refold/refold/internal/dev/dbtest"
 	"github.com/refold/refold/projection"
 	"github.com/refold/refold/replay"
+	"github.com/refold/refold/typedtable"
 )
 
 const secret = "the-secret-sku"
@@ -147,4 +149,24 @@ func TestAMaterialisedViewElsewhereBlocksAnErasure(t *testing.T) {
 	view := db.Another().Rows("SELECT current_schema()::text")[0] + ".report"
 	db.Exec("CREATE MATERIALIZED VIEW " + view + " AS SELECT * FROM shop_item")
 	Equal(t, As[*replay.OtherTablesError](t, Err(store.Erase(ctx, erasing(1)))).Tables, []string{view})
+}
+
+func ExampleStore_Erase() {
+	dir := Must(os.MkdirTemp("", "shop"))
+	defer os.RemoveAll(dir)
+	store := Must(replay.Open(ctx, filepath.Join(dir, "shop.db"), shop, replay.Options{}))
+	defer store.Close()
+	Must(store.Append(ctx, open("ann@example.com")))
+	seqs := seqsOf(store, capability.Query{Where: []capability.Match{orderOf.Where(typedtable.Eq("id", "ann@example.com"))}})
+
+	parts := map[int64][]capability.Part{}
+	for _, seq := range seqs {
+		parts[seq] = []capability.Part{orderOf.With(order{ID: "erased-1"})}
+	}
+	report, err := store.Erase(ctx, replay.EraseOptions{Parts: parts, Reason: "the customer asked"})
+	if err == nil && report.Unfinished {
+		err = errors.New(report.Remains)
+	}
+	fmt.Println(report.Seqs, report.Scrubbed, err)
+	// Output: [1] true <nil>
 }

@@ -27,7 +27,7 @@ func (db *database) Scrub(ctx context.Context) error {
 			return err
 		}
 		if time.Since(start) >= min(db.config.Timeout, longestWait) {
-			return errors.New("another connection has a read transaction open, such as a backup or a sqlite3 shell; end that")
+			return errors.New("a read transaction is open, in this program or in another such as a backup or a sqlite3 shell; end that")
 		}
 		if err := backend.Sleep(ctx, 10*time.Millisecond); err != nil {
 			return err

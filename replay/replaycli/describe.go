@@ -45,6 +45,9 @@ func describe(result replay.Comparison, repair string, onlyDiffering bool) strin
 func verdict(result replay.Comparison) string {
 	differing := len(slices.DeleteFunc(slices.Clone(result.Tables), replay.TableComparison.Equal))
 	compared := fmt.Sprintf("a replay of %s, through seq %d", cli.Count(result.Records, "record"), result.Head)
+	if len(result.Tables) == 0 {
+		return "the schema has no table to compare with " + compared
+	}
 	if differing == 0 {
 		return "every table matches " + compared
 	}

@@ -2,6 +2,7 @@ package replaycli
 
 import (
 	"fmt"
+	"reflect"
 	"strings"
 	"time"
 
@@ -83,10 +84,20 @@ func describeExplanation(e replay.Explanation) string {
 	} else {
 		fmt.Fprintf(&text, "stored, as of seq %d: %s\n", e.Position, describeRow(e.Stored))
 	}
+	if len(e.Problems) == 0 && e.Through == e.Position && !reflect.DeepEqual(e.Stored, lastRow(e)) {
+		fmt.Fprintf(&text, "the stored row is not what history gives, which is: %s\n", describeRow(lastRow(e)))
+	}
 	for _, warning := range e.Warnings {
 		fmt.Fprintf(&text, "warning: %s\n", cli.Line(warning))
 	}
 	return text.String()
+}
+
+func lastRow(e replay.Explanation) replay.Row {
+	if len(e.Changes) == 0 {
+		return nil
+	}
+	return e.Changes[len(e.Changes)-1].After
 }
 
 // describeTime returns " at TIME", or "" for a record of a log that has no times.

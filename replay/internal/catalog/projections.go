@@ -18,7 +18,8 @@ func (s *Session) CheckOwnership(chosen []*Projection) error {
 				const format = "table %s of projection %s belongs to history %s; give it another name"
 				return backend.Incompatible(format, name, p.Name, s.state.otherHistory[name])
 			case table != nil && (owner == "" || !table.IsTable):
-				const format = "the name %s, which projection %s wants, is taken by something that refold did not make; rename one of them"
+				const format = "the name %s, which projection %s wants, is taken by something that refold did not make; " +
+					"rename one of them, or in a schema file declare it external to audit it"
 				return backend.Incompatible(format, name, p.Name)
 			case (s.database.SideBySide || s.TakesBack(chosen...)) && s.Schema.Named(owner) == nil:
 				// The projection was renamed by this build, or by the one that it takes back from.
@@ -36,6 +37,26 @@ func (s *Session) refuseTakenTable(table, projection, owner string) error {
 		return backend.Incompatible("%s; rebuild both together", taken)
 	}
 	return backend.Incompatible("%s, which this build does not declare; once no running build does, %s", taken, advice.Drop(owner))
+}
+
+// OwnershipWarnings says why a rebuild of some projections would be refused, and names the projections
+// that the database has and this build lacks.
+func (s *Session) OwnershipWarnings(chosen []*Projection) []string {
+	var warnings []string
+	if err := s.CheckOwnership(chosen); err != nil {
+		warnings = append(warnings, "a rebuild would be refused: "+err.Error())
+	}
+	renamed := s.renamedTo(chosen)
+	for _, retired := range s.Retired() {
+		if slices.Contains(renamed, retired.Name) {
+			const format = "projection %s has tables that this build gives to another; unless builds run side by side, drop it before the upgrade"
+			warnings = append(warnings, fmt.Sprintf(format, retired.Name))
+		} else if !keptEntryName.MatchString(retired.Name) {
+			const format = "projection %s was not compared, since this build does not declare it; nor does this build keep its tables up to date"
+			warnings = append(warnings, fmt.Sprintf(format, retired.Name))
+		}
+	}
+	return warnings
 }
 
 // RecordBuilt records that this build has made some projections' rows, through a seq at which their Tally is records, and has
