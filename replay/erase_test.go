@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -103,8 +104,8 @@ func TestOtherTablesBlockAnErasureUntilTheyAreAccepted(t *testing.T) {
 func TestAReaderKeepsTheOldBytesUntilTheErasureIsRepeated(t *testing.T) {
 	db := SQLite(t)
 	store := db.Open(shop, replay.Options{Timeout: 50 * time.Millisecond})
-	appendAll(t, store, add("a", secret, 1))
-	fill(t, store, 500) // This moves the row from page to page.
+	// So long a row has pages of its own, which keep their bytes when they are freed.
+	appendAll(t, store, added.New(orderOf.With(order{"a"}), itemOf.With(item{SKU: secret, Tags: slices.Repeat([]string{secret}, 5000)})))
 	Check(t, store.Read(ctx, func(*replay.Snapshot) error {
 		report := Must(store.Erase(ctx, erasing(1)))
 		Equal(t, report.Unfinished && !report.Scrubbed, true)
