@@ -80,12 +80,16 @@ type ProjectionStatus struct {
 func (s *Store) Status(ctx context.Context) (status Status, err error) {
 	err = s.transactUncached(ctx, backend.Snapshot, func(session *catalog.Session) error {
 		status, err = readStatus(session)
+		if err != nil {
+			return err
+		}
+		status.Erasures, err = publicErasures(session)
 		return err
 	})
 	return status, err
 }
 
-// readStatus lists the schema's projections first, in their order.
+// readStatus lists the schema's projections first, in their order. It leaves out the erasures.
 func readStatus(session *catalog.Session) (Status, error) {
 	declared, err := session.Statuses()
 	if err != nil {
@@ -99,10 +103,6 @@ func readStatus(session *catalog.Session) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
-	erasures, err := publicErasures(session)
-	if err != nil {
-		return Status{}, err
-	}
 	status := Status{
 		Head:          session.Head,
 		Projections:   []ProjectionStatus{},
@@ -110,7 +110,6 @@ func readStatus(session *catalog.Session) (Status, error) {
 		UnknownKinds:  publicKindCounts(unknown),
 		Problems:      historyProblems(session),
 		Subscriptions: subscriptionStatuses(session),
-		Erasures:      erasures,
 	}
 	for _, p := range slices.Concat(declared, session.Retired()) {
 		status.Projections = append(status.Projections, publicStatus(p))
