@@ -19,7 +19,10 @@ import (
 // many worktrees, and a file in another of those must not pass for one outside.
 func (a *app) changedResource(file string) (string, error) {
 	resource, err := a.resource(file)
-	if repository, found := findRepository(a.root); found && a.root != "" && errors.Is(err, bus.ErrOutsideRoot) {
+	if a.root == "" || !errors.Is(err, bus.ErrOutsideRoot) {
+		return resource, err
+	}
+	if repository, found := findRepository(a.root); found {
 		if _, err := a.resource(repository.worktree); err == nil { // The root is the whole worktree.
 			return repository.resource(file)
 		}

@@ -13,12 +13,12 @@ import (
 
 // warnIfUnheard warns of a message that no one may ever read, as when its target is misspelt.
 func (a *app) warnIfUnheard(ctx context.Context, b *bus.Bus, sent bus.Record) {
+	if hasAudience(ctx, b, sent) {
+		return
+	}
 	code, message := "unknown_agent", fmt.Sprintf("message %d was sent, but %s has never been seen on this bus", sent.Seq, sent.To)
 	if strings.HasPrefix(sent.To, "#") {
 		code, message = "empty_channel", fmt.Sprintf("message %d was sent, but no one else is in %s, so it reached no one", sent.Seq, sent.To)
-	}
-	if hasAudience(ctx, b, sent) {
-		return
 	}
 	facts := map[string]any{"seq": sent.Seq, "to": sent.To}
 	if nearest := nearestTarget(ctx, b, sent); nearest != "" {
