@@ -101,7 +101,7 @@ func (s *Session) refreshSchemaState() error {
 		if err := s.readPositions(); err != nil {
 			return err
 		}
-		if s.positions[generationRow].Revision == cached.generation {
+		if s.Generation() == cached.generation {
 			return nil
 		}
 	}
@@ -124,7 +124,7 @@ func (s *Session) reloadSchemaState() error {
 	if err := s.readPositions(); err != nil {
 		return err
 	}
-	state.generation = s.positions[generationRow].Revision
+	state.generation = s.Generation()
 	return nil
 }
 
