@@ -22,7 +22,7 @@ type EraseOptions struct {
 	Parts map[int64][]capability.Part
 	// Reason is kept for ever in the audit.
 	Reason string
-	// Accept names tables that may go on holding the old values, as a [OtherTablesError] lists them.
+	// Accept names tables that may go on holding the old values, as an [OtherTablesError] lists them.
 	Accept []string
 }
 
@@ -72,7 +72,7 @@ func (e *OtherTablesError) Error() string {
 // transaction changes history, rebuilds each projection that reads those capabilities, and adds an
 // [Erasure] to the audit. If a handler fails on the result, nothing changes.
 //
-// Any other table in the database may hold a copy, so it is a [OtherTablesError] until it is dropped or
+// Any other table in the database may hold a copy, so it is an [OtherTablesError] until it is dropped or
 // accepted. An accepted projection becomes stale, for its own build to rebuild.
 //
 // On SQLite the file is then written afresh, and writers wait for that too. Erasing the same again

@@ -31,7 +31,8 @@ func FindBadRecords(ctx context.Context, from history.Reader, head int64, shares
 		if err != nil && !isBad {
 			return err
 		}
-		if bad = cmp.Or(bad, t.duplicate); bad != nil {
+		bad = cmp.Or(bad, t.duplicate)
+		if bad != nil {
 			found = append(found, bad)
 			t.undoRecord()
 		}

@@ -70,6 +70,7 @@ WHERE t.relnamespace = $1::bigint::oid AND v.relkind = 'm' AND v.relnamespace <>
 	return backend.Strings(t.Query(sql, data.Int(t.db.server.home)))
 }
 
+// Scratch also lists a log whose table has gone, while its function has not.
 func (t *tx) Scratch() ([]string, error) {
 	const sql = `SELECT relname::text FROM pg_class WHERE relnamespace = $1::bigint::oid AND relkind = 'r' AND relname LIKE 'refold%'
 UNION SELECT proname::text FROM pg_proc WHERE pronamespace = $1::bigint::oid AND proname LIKE 'refold%'`
