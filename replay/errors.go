@@ -6,6 +6,7 @@ import (
 	"github.com/refold/refold/capability"
 	"github.com/refold/refold/internal/advice"
 	"github.com/refold/refold/internal/backend"
+	"github.com/refold/refold/internal/data"
 	"github.com/refold/refold/internal/history"
 	"github.com/refold/refold/replay/internal/catalog"
 	"github.com/refold/refold/replay/internal/rebuild"
@@ -36,6 +37,9 @@ var (
 	// ErrReadOnly refuses a write to a store opened read-only, or an append to an
 	// adopted log.
 	ErrReadOnly = backend.ErrReadOnly
+	// ErrDuplicateKey is the cause of a [*capability.RecordError] whose record added a row with a
+	// key that its table had already.
+	ErrDuplicateKey = data.ErrDuplicateKey
 	// ErrNoSuchPart refuses to erase a capability that a record does not have, or a record that does not exist.
 	ErrNoSuchPart = history.ErrNoSuchPart
 )

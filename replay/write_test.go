@@ -341,3 +341,14 @@ func TestTooManyColumnsIsRefusedAtOpen(t *testing.T) {
 		Refused(t, Err(db.TryOpen(replay.Schema{Name: "wide", Kinds: []*capability.Kind{capability.NewKind("k", uses...)}})), "columns, and one SELECT can return")
 	})
 }
+
+func TestADuplicateKeyCanBeToldApart(t *testing.T) {
+	Each(t, func(t *testing.T, db DB) {
+		store := db.Open(shop)
+		Must(store.Append(ctx, open("a")))
+		_, err := store.Append(ctx, open("a"))
+		Is(t, err, replay.ErrDuplicateKey)
+		Equal(t, As[*capability.RecordError](t, err).Table, "openings")
+		Equal(t, errors.Is(Err(store.Append(ctx, cancel("a"))), replay.ErrDuplicateKey), false)
+	})
+}

@@ -1,6 +1,9 @@
 package data
 
-import "cmp"
+import (
+	"cmp"
+	"errors"
+)
 
 // ValueError reports a value that a column cannot take.
 type ValueError struct {
@@ -11,6 +14,9 @@ type ValueError struct {
 func (e *ValueError) Error() string { return e.Table + "." + e.Column + ": " + e.Err.Error() }
 func (e *ValueError) Unwrap() error { return e.Err }
 
+// ErrDuplicateKey is what every DuplicateError wraps.
+var ErrDuplicateKey = errors.New("duplicate key")
+
 // DuplicateError reports an inserted row whose key was already in its table.
 type DuplicateError struct {
 	Table  *Shape
@@ -18,7 +24,8 @@ type DuplicateError struct {
 	Origin Origin
 }
 
-func (e *DuplicateError) Error() string { return "duplicate key " + e.Table.Describe(e.Key) }
+func (e *DuplicateError) Error() string { return ErrDuplicateKey.Error() + " " + e.Table.Describe(e.Key) }
+func (e *DuplicateError) Unwrap() error { return ErrDuplicateKey }
 
 // Duplicate blames row i of the change for repeating a key.
 func (c Change) Duplicate(i int) *DuplicateError {
