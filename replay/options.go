@@ -125,6 +125,8 @@ func (o Options) backendConfig(target string, schema *catalog.Schema) backend.Co
 		Timeout:  o.Timeout,
 		Logger:   o.Logger,
 		Before:   link.Open(o),
+
+		OwnTablesOnly: schema.History.IsOwn() && len(schema.Audits) == 0,
 	}
 }
 

@@ -32,9 +32,11 @@ type Config struct {
 	ReadOnly bool
 	Create   bool // a missing file may be created
 	Relaxed  bool // a commit need not wait for the disk
-	Timeout  time.Duration
-	Logger   *slog.Logger
-	Before   Hook // or nil
+	// OwnTablesOnly says that the engine runs no SQL that an author wrote for another program's tables.
+	OwnTablesOnly bool
+	Timeout       time.Duration
+	Logger        *slog.Logger
+	Before        Hook // or nil
 }
 
 // Hook sees each statement before it runs, and fails it by returning an error.
@@ -112,7 +114,13 @@ const (
 	Write                 // holds the write lock
 	Bulk                  // holds the write lock, and may replace tables
 	Unordered             // writes only scratch tables, so need not exclude appends
+	Aside                 // is a short write of rows that no append touches, so need not exclude appends
+
+	Modes // how many there are
 )
+
+// IsShortWrite reports whether a transaction is part of a program's ordinary running, and not of its upkeep.
+func (m Mode) IsShortWrite() bool { return m == Write || m == Aside }
 
 // Tx is a transaction. Calls from several goroutines take turns. Its cursors end
 // when it does.

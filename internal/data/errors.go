@@ -24,7 +24,9 @@ type DuplicateError struct {
 	Origin Origin
 }
 
-func (e *DuplicateError) Error() string { return ErrDuplicateKey.Error() + " " + e.Table.Describe(e.Key) }
+func (e *DuplicateError) Error() string {
+	return ErrDuplicateKey.Error() + " " + e.Table.Describe(e.Key)
+}
 func (e *DuplicateError) Unwrap() error { return ErrDuplicateKey }
 
 // Duplicate blames row i of the change for repeating a key.

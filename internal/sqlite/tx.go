@@ -248,7 +248,7 @@ func (t *tx) Commit() error {
 	t.begun = false
 	// A write to a file that has been replaced meanwhile must not be acknowledged.
 	seen, err := t.db.files.check()
-	if err == nil && t.mode == backend.Write {
+	if err == nil && t.mode.IsShortWrite() {
 		t.limitWAL(seen.walBytes)
 	}
 	return err

@@ -49,6 +49,8 @@ type database struct {
 	closed   atomic.Bool
 	locks    namedLocks
 
+	settingsSQL map[regime]settingsSQL
+
 	// A transaction takes a turn before it takes a connection, which bounds the pool.
 	readers, writers, rebuilders backend.Turns
 }

@@ -18,22 +18,21 @@ import (
 // tx is a transaction. Statements that return nothing wait in a queue, and travel
 // with the next one that does.
 type tx struct {
-	db    *database
-	ctx   context.Context //nolint:containedctx // It governs the transaction, as in database/sql.
-	conn  *sqlx.Conn
-	mode  backend.Mode
+	db   *database
+	ctx  context.Context //nolint:containedctx // It governs the transaction, as in database/sql.
+	conn *sqlx.Conn
+	regime
 	turn  backend.Turns // that it holds, if any
 	ended bool
 	// lockTimeout is what was left of the timeout when it began.
 	lockTimeout time.Duration
 
 	// These are guarded by the connection.
-	queue            []statement
-	queuedBytes      int
-	callerRan        bool // the caller has had the connection since the engine last did
-	lent             bool // the caller has had it at all
-	refusesFiltering bool // row security is off
-	cursors          int  // how many have been declared
+	queue       []statement
+	queuedBytes int
+	callerRan   bool // the caller has had the connection since the engine last did
+	lent        bool // the caller has had it at all
+	cursors     int  // how many have been declared
 }
 
 func (db *database) Begin(ctx context.Context, mode backend.Mode) (backend.Tx, error) {
@@ -42,7 +41,7 @@ func (db *database) Begin(ctx context.Context, mode backend.Mode) (backend.Tx, e
 
 func (db *database) begin(ctx context.Context, mode backend.Mode) (*tx, error) {
 	start := time.Now()
-	t := &tx{db: db, ctx: ctx, mode: mode}
+	t := &tx{db: db, ctx: ctx, regime: regime{mode: mode}}
 	if err := t.waitForTurn(); err != nil {
 		return nil, err
 	}
@@ -105,7 +104,7 @@ func (t *tx) open(conn *pgx.Conn) error {
 	if t.mode == backend.Snapshot {
 		begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
 	}
-	statements := []statement{{sql: begin}, t.applyEngineSettings(t.transactionSettings()...)}
+	statements := []statement{{sql: begin}, t.applySettings(t.settings().begin)}
 	if t.holdsWriteLock() {
 		statements = append(statements, statement{sql: t.db.lockStatement(writeLock)})
 	}
@@ -159,7 +158,7 @@ func (t *tx) resumeAfterCaller(conn *pgx.Conn) error {
 		return err
 	}
 	t.callerRan = false
-	return t.enqueue(t.applyEngineSettings())
+	return t.enqueue(t.applySettings(t.settings().resume))
 }
 
 // idle is the state of a connection that is in no transaction.
@@ -179,7 +178,7 @@ func (t *tx) SQL() (*sqlx.Conn, error) {
 		if t.callerRan {
 			return checkOpen(conn)
 		}
-		if err := t.enqueue(t.restoreCallersSettings()); err != nil {
+		if err := t.enqueue(statement{sql: t.settings().restore}); err != nil {
 			return err
 		}
 		_, err := t.send(conn)
@@ -200,7 +199,7 @@ func (t *tx) Commit() error {
 	}
 	var last []statement
 	if t.lent { // The commit runs any deferred triggers of the caller's statements.
-		last = append(last, t.restoreCallersSettings())
+		last = append(last, statement{sql: t.settings().restore})
 	}
 	if _, err := t.fetch(last...); err != nil {
 		return err
