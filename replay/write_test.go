@@ -352,3 +352,25 @@ func TestADuplicateKeyCanBeToldApart(t *testing.T) {
 		Equal(t, errors.Is(Err(store.Append(ctx, cancel("a"))), replay.ErrDuplicateKey), false)
 	})
 }
+
+func TestAPutWritesOnlyTheColumnsThatChanged(t *testing.T) {
+	Each(t, func(t *testing.T, db DB) {
+		store := db.Open(shop)
+		fill(t, store, 9)
+		db.Exec("CREATE TABLE written (sku text)")
+		if db.Postgres {
+			db.Exec(`CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN INSERT INTO written VALUES (new.sku); RETURN NULL; END$$;
+				CREATE TRIGGER note AFTER UPDATE OF tags ON lines FOR EACH ROW EXECUTE FUNCTION note()`)
+		} else {
+			db.Exec("CREATE TRIGGER note AFTER UPDATE OF tags ON lines BEGIN INSERT INTO written VALUES (new.sku); END")
+		}
+		var many []capability.Record
+		for i := range 9 {
+			many = append(many, add(fmt.Sprint("o", i), "pen", 1))
+		}
+		appendAll(t, store, many[0])
+		appendAll(t, store, append(many, added.New(orderOf.With(order{"o1"}), itemOf.With(item{SKU: "ink", Tags: []string{`"\`}})))...)
+		Equal(t, db.Rows("SELECT sku FROM written"), []string{"ink"})
+		Clean(t, store)
+	})
+}

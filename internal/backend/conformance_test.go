@@ -93,17 +93,24 @@ func TestEveryTypeReadsBackAsItWasWritten(t *testing.T) {
 		}{
 			{data.TypeInt, data.Int(math.MinInt64)}, {data.TypeReal, data.Real(0.1 + 0.2)}, {data.TypeBool, data.Bool(true)},
 			{data.TypeText, data.Text("it's $1 \\ é")}, {data.TypeText, data.Text("")}, {data.TypeBlob, data.Blob("\x00\xff")},
+			{data.TypeText, data.Text("NULL")}, {data.TypeText, data.Text(` {"a", b} `)}, {data.TypeJSONB, data.Text(`{"a":"\""}`)},
 			{data.TypeBlob, data.Blob("")}, {data.TypeTime, data.Int(-1)}, {data.TypeTimestamp, data.Int(1_800_000_000_000_001)},
 			{data.TypeJSON, data.Text(`{"b":1,"a":2}`)}, {data.TypeDecimal, data.Text("-12345678901234567890.5")},
 			{data.TypeUUID, data.Text("00000000-0000-4000-8000-00000000000a")},
 		} {
 			shape := &data.Shape{Name: fmt.Sprint("t", i), Keys: 1, Columns: []data.Column{pairs.Columns[0], {Name: "v", Type: c.of, Nullable: true}}}
 			want := [][]data.Value{{data.Int(1), c.value}, {data.Int(2), {}}}
+			together := data.Change{Table: shape, Op: data.Upsert, Rows: new(data.Batch)}
+			for key := range int64(8) {
+				want = append(want, []data.Value{data.Int(3 + key), want[key%2][1]})
+				together.Rows.AddFrom(change(shape, data.Upsert, want[2+key]...).Rows, 0)
+			}
 			commit(t, db, func(tx backend.Tx) {
 				Check(t, tx.Create(shape))
-				for _, row := range want {
+				for _, row := range want[:2] {
 					Check(t, tx.Write(change(shape, data.Insert, row...)))
 				}
+				Check(t, tx.Write(together))
 				table := Must(tx.Inspect(shape.Name))[shape.Name]
 				Equal(t, table.Differences(shape), nil)
 				var got [][]data.Value
@@ -289,9 +296,9 @@ func TestAListenerHearsOfAnotherConnectionsCommit(t *testing.T) {
 
 func TestADuplicateAnywhereInALargeBatchIsNamed(t *testing.T) {
 	conform(t, func(t *testing.T, _ DB, db backend.DB) {
-		for _, first := range []int64{-198, -50, 1} {
+		for _, first := range []int64{-298, -50, 1} {
 			batch := data.Change{Table: pairs, Op: data.Insert, Rows: &data.Batch{}}
-			for key := first; key < first+200; key++ {
+			for key := first; key < first+300; key++ {
 				batch.Rows.AddFrom(change(pairs, data.Insert, data.Int(key), data.Text("b")).Rows, 0)
 			}
 			tx := begin(t, db, backend.Write)

@@ -111,32 +111,40 @@ func ObjectName(table string, parts ...string) string {
 
 // WriteStatement renders the statement that applies a change to some rows.
 // tuples is their placeholders, as in "(?, ?), (?, ?)".
-func WriteStatement(table *data.Shape, op data.Op, tuples string) string {
-	if op == data.Delete {
-		return "DELETE FROM " + Quote(table.Name) + " WHERE (" + List("", table.KeyNames()) + ") = " + tuples
+func WriteStatement(c data.Change, tuples string) string {
+	if c.Op == data.Delete {
+		return "DELETE FROM " + Quote(c.Table.Name) + " WHERE (" + List("", c.Table.KeyNames()) + ") = " + tuples
 	}
-	return InsertStatement(table, op, "VALUES "+tuples)
+	return InsertStatement(c, "VALUES "+tuples)
 }
 
 // InsertStatement inserts or upserts the rows of a VALUES list or a SELECT. An
 // upsert leaves alone a row that is equal, and unlike REPLACE it cascades nothing.
-func InsertStatement(table *data.Shape, op data.Op, rows string) string {
-	name := Quote(table.Name)
-	names := table.Names()
-	keys, rest := names[:table.Keys], names[table.Keys:]
-	insert := "INSERT INTO " + name + " (" + List("", names) + ") " + rows
-	if op == data.Insert {
+func InsertStatement(c data.Change, rows string) string {
+	table := Quote(c.Table.Name)
+	insert := "INSERT INTO " + table + " (" + List("", c.Table.Names()) + ") " + rows
+	if c.Op == data.Insert {
 		return insert
 	}
-	insert += " ON CONFLICT (" + List("", keys) + ") DO "
-	if len(rest) == 0 {
+	var names, updates []string
+	for place, column := range c.Table.Columns {
+		if place < c.Table.Keys || c.Only != "" && !c.Only.Has(place) {
+			continue
+		}
+		name := Quote(column.Name)
+		value := "excluded." + name
+		if c.Only == "" && column.Type.MayBeLong() {
+			// PostgreSQL writes a long value again, unless it is assigned the very one that is stored.
+			value = "CASE WHEN " + table + "." + name + " = " + value + " THEN " + table + "." + name + " ELSE " + value + " END"
+		}
+		names = append(names, column.Name)
+		updates = append(updates, name+" = "+value)
+	}
+	insert += " ON CONFLICT (" + List("", c.Table.KeyNames()) + ") DO "
+	if len(names) == 0 {
 		return insert + "NOTHING"
 	}
-	updates := make([]string, len(rest))
-	for i, column := range rest {
-		updates[i] = Quote(column) + " = excluded." + Quote(column)
-	}
-	differs := "(" + List(name+".", rest) + ") IS DISTINCT FROM (" + List("excluded.", rest) + ")"
+	differs := "(" + List(table+".", names) + ") IS DISTINCT FROM (" + List("excluded.", names) + ")"
 	return insert + "UPDATE SET " + strings.Join(updates, ", ") + " WHERE " + differs
 }
 

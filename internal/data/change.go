@@ -19,6 +19,27 @@ type Change struct {
 	Rows  *Batch
 	// Overlaps warns that later inserts are likely to fall among these.
 	Overlaps bool
+	// Fresh says that the keys of an Insert are known to be free, so that a sink need not be ready to blame one.
+	Fresh bool
+	// Only, unless it is empty, says that the rows of an Upsert exist, and differ in just these columns.
+	Only ColumnSet
+}
+
+// ColumnSet is some columns of a table. It has a byte for each column, which is 1 for those in the set.
+type ColumnSet string
+
+// Has reports whether the set has the column at a place.
+func (s ColumnSet) Has(place int) bool { return s[place] == 1 }
+
+// Differing returns the columns in which two packed rows of one table differ.
+func Differing(a, b string) ColumnSet {
+	set := make([]byte, 0, 32)
+	for a != "" {
+		inA, inB := Leading(a, 1), Leading(b, 1)
+		set = append(set, byte(Bool(inA != inB).Int))
+		a, b = a[len(inA):], b[len(inB):]
+	}
+	return ColumnSet(set)
 }
 
 // RowsGained returns how many more rows the table has after the change. It takes an

@@ -50,6 +50,11 @@ func (t Type) Class() Class {
 	}
 }
 
+// MayBeLong reports whether the type's values can have any length.
+func (t Type) MayBeLong() bool {
+	return t == TypeText || t == TypeBlob || t == TypeJSON || t == TypeJSONB
+}
+
 // Column is one column of a Shape. Its JSON form is part of the stored format.
 type Column struct {
 	Name     string `json:"name"`

@@ -133,12 +133,12 @@ func (c *cached) drainIfFull(sink data.Sink) error {
 	c.keptBytes = kept
 	c.newRows = 0
 	c.newBytes = 0
-	return sendEntries(&c.buffer, c.entries, sink)
+	return sendEntries(&c.buffer, c.entries, (*entry).changedColumns, sink)
 }
 
 // drain also empties the cache, since the next statement may change the stored rows.
 func (c *cached) drain(sink data.Sink) error {
-	err := sendEntries(&c.buffer, c.entries, sink)
+	err := sendEntries(&c.buffer, c.entries, (*entry).changedColumns, sink)
 	*c = cached{buffer: c.buffer, ground: c.ground}
 	return err
 }

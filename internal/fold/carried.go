@@ -79,7 +79,7 @@ func (c *carried) drainIfFull(sink data.Sink) error {
 func (c *carried) drain(sink data.Sink) error {
 	if c.written != nil {
 		defer clear(c.written)
-		return sendEntries(&c.buffer, c.written, sink)
+		return sendEntries(&c.buffer, c.written, nil, sink)
 	}
 	c.written = map[string]*entry{}
 	if err := c.buffer.send(sink, data.Delete, &c.removals); err != nil {

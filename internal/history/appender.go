@@ -125,7 +125,7 @@ func (a *Appender) DrainFull(sink data.Sink) error {
 		if rows.Len() < a.maxRows && rows.Size() < maxBufferedBytes {
 			continue
 		}
-		if err := sink(data.Change{Table: a.history.Tables[i], Rows: rows.TakeAndRefill()}); err != nil {
+		if err := sink(data.Change{Table: a.history.Tables[i], Rows: rows.TakeAndRefill(), Fresh: true}); err != nil {
 			return err
 		}
 	}
@@ -138,7 +138,7 @@ func (a *Appender) Drain(sink data.Sink) error {
 		if a.rows[i].Len() == 0 {
 			continue
 		}
-		if err := sink(data.Change{Table: a.history.Tables[i], Rows: a.rows[i].Take()}); err != nil {
+		if err := sink(data.Change{Table: a.history.Tables[i], Rows: a.rows[i].Take(), Fresh: true}); err != nil {
 			return err
 		}
 	}

@@ -66,7 +66,7 @@ func (w *changeWriter) rowsInNextStatement(remaining int) int {
 func (w *changeWriter) write(first, n int) error {
 	rows := w.change.Rows
 	leading := data.Leading(rows.Row(first), 1)
-	f := form{table: w.change.Table, op: w.change.Op, rows: n, orFail: w.orFail}
+	f := form{table: w.change.Table, op: w.change.Op, only: w.change.Only, rows: n, orFail: w.orFail}
 	f.sharedFirst = strings.HasPrefix(rows.Row(first+n-1), leading)
 
 	w.args = slices.Grow(w.args[:0], n*len(f.table.Columns))
@@ -107,6 +107,7 @@ func (w *changeWriter) findDuplicate(first, n int, failure error) error {
 type form struct {
 	table  *data.Shape
 	op     data.Op
+	only   data.ColumnSet
 	rows   int
 	orFail bool
 	// sharedFirst says that the rows have one value in their first column, as sorted rows
@@ -136,7 +137,7 @@ func (f form) sql() string {
 		first = "?1"
 	}
 	tuple := "(" + first + strings.Repeat(",?", width-1) + ")"
-	sql := backend.WriteStatement(f.table, f.op, tuple+strings.Repeat(","+tuple, f.rows-1))
+	sql := backend.WriteStatement(data.Change{Table: f.table, Op: f.op, Only: f.only}, tuple+strings.Repeat(","+tuple, f.rows-1))
 	if f.orFail {
 		return strings.Replace(sql, "INSERT", "INSERT OR FAIL", 1)
 	}

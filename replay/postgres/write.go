@@ -1,54 +1,42 @@
 package postgres
 
 import (
-	"bytes"
-	"encoding/binary"
-	"errors"
-	"regexp"
-	"strconv"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/data"
 )
 
 const (
-	// From this many rows, COPY is worth a round trip of its own.
-	copyRows = 64
+	// From this many rows, one statement that takes arrays is quicker than one for each row.
+	arrayRows = 4
+	// From this many rows, COPY is worth round trips of its own.
+	copyRows = 256
 	// The queue is sent once it has this many statements, or this many bytes.
 	maxQueue      = 2048
 	maxQueueBytes = 2 << 20
 )
 
-// Write loads many new rows with COPY, and queues a statement for each other row.
+// Write loads many new rows with COPY, and queues statements for any others.
 func (t *tx) Write(c data.Change) error {
 	c.Rows.Sort()
 	if c.Op == data.Insert && c.Rows.Len() >= copyRows {
 		return t.copy(c)
 	}
 	return t.withConn(func(conn *pgx.Conn) error {
-		var sql string
+		// The error of a statement with arrays does not say which row was a duplicate.
+		if (c.Op == data.Upsert || c.Fresh) && c.Rows.Len() >= arrayRows {
+			return t.enqueueWrite(conn, writeAll(c))
+		}
+		sql, places := writeOne(c)
 		for i := range c.Rows.Len() {
-			values := data.UnpackAll(c.Rows.Row(i))
-			for j, v := range values {
-				values[j] = c.Table.Columns[j].Parameter(v)
-			}
-			if i == 0 {
-				sql = backend.WriteStatement(c.Table, c.Op, "("+new(backend.Args).Add(values...)+")")
-			}
-			s := statement{sql: sql, args: values}
+			s := statement{sql: sql, args: parameters(c.Table, c.Rows.Row(i), places)}
 			if c.Op == data.Insert {
 				s.duplicate = func() error { return c.Duplicate(i) }
 			}
-			if err := t.enqueue(s); err != nil {
-				return err
-			}
-			if len(t.queue) < maxQueue && t.queuedBytes < maxQueueBytes {
-				continue
-			}
-			if _, err := t.send(conn); err != nil {
+			if err := t.enqueueWrite(conn, s); err != nil {
 				return err
 			}
 		}
@@ -56,58 +44,55 @@ func (t *tx) Write(c data.Change) error {
 	})
 }
 
-// copyLine finds the row's number in an error's context, in any language.
-var copyLine = regexp.MustCompile(`(\d+)\D*$`)
-
-func (t *tx) copy(c data.Change) error {
-	sql := "COPY " + backend.Quote(c.Table.Name) + " (" + backend.List("", c.Table.Names()) + ") FROM STDIN (FORMAT binary)"
-	stream, err := encode(c)
-	if err != nil {
+// enqueueWrite sends the queue if a statement fills it.
+func (t *tx) enqueueWrite(conn *pgx.Conn, s statement) error {
+	if err := t.enqueue(s); err != nil {
 		return err
 	}
-	return t.afterQueue(sql, func(conn *pgx.Conn) error {
-		_, err := conn.PgConn().CopyFrom(t.ctx, bytes.NewReader(stream), sql)
-		if !isDuplicateKey(err) {
-			return err
-		}
-		if line := failedLine(err); line >= 1 && line <= c.Rows.Len() {
-			return c.Duplicate(line - 1)
-		}
-		return err
-	})
+	if len(t.queue) < maxQueue && t.queuedBytes < maxQueueBytes {
+		return nil
+	}
+	_, err := t.send(conn)
+	return err
 }
 
-// failedLine returns the number of the row at which a COPY failed, or 0.
-func failedLine(err error) int {
-	e, _ := errors.AsType[*pgconn.PgError](err)
-	found := copyLine.FindStringSubmatch(e.Where)
-	if found == nil {
-		return 0
+// writeAll returns one statement for all the rows of a change.
+func writeAll(c data.Change) statement {
+	rows := make([]string, c.Rows.Len())
+	for i := range rows {
+		rows[i] = c.Rows.Row(i)
 	}
-	line, _ := strconv.Atoi(found[1])
-	return line
+	var args backend.Args
+	sql := backend.InsertStatement(c, "SELECT * FROM "+unnest(c.Table.Columns, rows, &args))
+	return statement{sql: sql, args: args}
 }
 
-// encode renders rows in COPY's binary format.
-func encode(c data.Change) (out []byte, err error) {
-	out = append(make([]byte, 0, c.Rows.Size()), "PGCOPY\n\xff\r\n\x00"+"\x00\x00\x00\x00\x00\x00\x00\x00"...)
-	for i := range c.Rows.Len() {
-		out = binary.BigEndian.AppendUint16(out, uint16(len(c.Table.Columns)))
-		row := c.Rows.Row(i)
-		for j := range c.Table.Columns {
-			var v data.Value
-			v, row = data.Unpack(row)
-			out = append(out, 0xff, 0xff, 0xff, 0xff) // This is the length of NULL, and room for any other.
-			if v.Class == data.ClassNull {
-				continue
-			}
-			start := len(out)
-			out, err = appendBinary(out, c.Table.Columns[j].Type, v)
-			if err != nil {
-				return nil, err
-			}
-			binary.BigEndian.PutUint32(out[start-4:], uint32(len(out)-start))
+// writeOne renders the statement for one row of a change. Its parameters are the row's values at the
+// places that it returns, so that a column which has not changed is not even sent.
+func writeOne(c data.Change) (sql string, places []int) {
+	var args backend.Args
+	var marks, assignments []string
+	for place, column := range c.Table.Columns {
+		isKey := place < c.Table.Keys
+		if !isKey && (c.Op == data.Delete || c.Only != "" && !c.Only.Has(place)) {
+			continue
 		}
+		places = append(places, place)
+		marks = append(marks, args.Add(data.Value{}))
+		assignments = append(assignments, backend.Quote(column.Name)+" = "+marks[len(marks)-1])
 	}
-	return append(out, 0xff, 0xff), nil
+	if c.Only == "" {
+		return backend.WriteStatement(c, "("+strings.Join(marks, ", ")+")"), places
+	}
+	keys, changed := assignments[:c.Table.Keys], assignments[c.Table.Keys:]
+	return "UPDATE " + backend.Quote(c.Table.Name) + " SET " + strings.Join(changed, ", ") + backend.Where(keys), places
+}
+
+// parameters returns the values of a packed row at some places.
+func parameters(table *data.Shape, row string, places []int) []data.Value {
+	values := data.UnpackAll(row)
+	for i, place := range places {
+		values[i] = table.Columns[place].Parameter(values[place])
+	}
+	return values[:len(places)]
 }

@@ -117,7 +117,7 @@ func readDocuments(tx backend.Tx) (map[string]*document, error) {
 
 // writeDocument stores a history's document under a new generation.
 func writeDocument(tx backend.Tx, name string, d *document) error {
-	upsert := backend.WriteStatement(catalogTable, data.Upsert, "($1, $2)")
+	upsert := backend.WriteStatement(data.Change{Table: catalogTable, Op: data.Upsert}, "($1, $2)")
 	if err := tx.Exec(upsert, data.Text(name), data.Text(d.String())); err != nil {
 		return err
 	}

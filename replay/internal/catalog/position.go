@@ -85,7 +85,7 @@ func (ps Positions) At(p *Projection, seq int64) (Position, error) {
 // which was rolled back never comes again.
 func writePosition(tx backend.Tx, history, projection string, p Position) error {
 	revision := 1 + rand.Int64N(1<<62)
-	return tx.Exec(backend.WriteStatement(positionsTable, data.Upsert, "($1, $2, $3, $4, $5)"),
+	return tx.Exec(backend.WriteStatement(data.Change{Table: positionsTable, Op: data.Upsert}, "($1, $2, $3, $4, $5)"),
 		data.Text(history), data.Text(projection), data.Int(p.Seq), data.Int(revision), data.Text(p.storedFingerprint()))
 }
 

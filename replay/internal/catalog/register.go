@@ -101,7 +101,7 @@ func writeErasure(tx backend.Tx, history string, erasure Erasure) error {
 	if err != nil {
 		return err
 	}
-	insert := backend.WriteStatement(erasuresTable, data.Insert, "($1, $2, $3)")
+	insert := backend.WriteStatement(data.Change{Table: erasuresTable}, "($1, $2, $3)")
 	return tx.Exec(insert, data.Int(last+1), data.Text(history), data.Text(string(entry)))
 }
 
