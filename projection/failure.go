@@ -14,6 +14,7 @@ import (
 // runHandler calls a handler on the record in flight, and turns a panic into an error.
 func (p *Plan) runHandler(handle func(capability.Header) error) (err error) {
 	p.inHandler = true
+	p.failure = nil
 	p.handlerCalls++
 	defer func() {
 		p.inHandler = false
@@ -27,7 +28,7 @@ func (p *Plan) runHandler(handle func(capability.Header) error) (err error) {
 	return handle(capability.Header(p.scope.Record.Header))
 }
 
-// must ends the running handler if err is not nil. The failure is kept, so a
+// must ends the running handler if err is not nil. The failure is kept for that call, so a
 // handler that recovers still fails.
 func (p *Plan) must(err error) {
 	if err != nil {

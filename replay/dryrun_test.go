@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"testing"
 
 	"github.com/refold/refold/capability"
@@ -70,4 +71,19 @@ func TestARangeSkipsTheRecordsInIt(t *testing.T) {
 		Must(store.Rebuild(ctx, replay.RebuildOptions{UnskipRanges: []replay.SeqRange{{1, 4}}}))
 		Equal(t, Must(store.Status(ctx)).Skipped, []int64{9})
 	})
+}
+
+func TestOneBadValueMakesOneBadRecord(t *testing.T) {
+	db := SQLite(t)
+	appendAll(t, db.Open(shopWith()), open("a"), open("bad"), open("c"))
+	careless := projection.New("orders", projection.Stamp{}, func(p *projection.Plan) {
+		id, out := projection.Read(p, orderOf), projection.Emit(p, openings)
+		p.On(opened, func(h capability.Header) error {
+			out.Add(opening{strings.Replace(id.Row().ID, "bad", "\xff", 1), h.Seq})
+			return nil
+		})
+	})
+	store := db.Open(shopWith(careless), replay.Options{OnStale: replay.LeaveStale})
+	_, err := store.Rebuild(ctx, replay.RebuildOptions{DryRun: true, FindBadRecords: true})
+	Equal(t, len(As[*replay.BadRecordsError](t, err).Records), 1)
 }
