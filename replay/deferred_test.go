@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/refold/refold/capability"
@@ -177,4 +178,71 @@ func TestAReaderOfADeferredProjectionCanBeComparedAlone(t *testing.T) {
 	appendAll(t, store, add("a", "pen", 2))
 	Check(t, store.CatchUp(ctx))
 	Equal(t, Must(store.Compare(ctx, replay.CompareOptions{Only: []string{"seen"}})).Equal, true)
+}
+
+func TestADeferredHandlerHoldsUpNoAppend(t *testing.T) {
+	Each(t, func(t *testing.T, db DB) {
+		var other *replay.Store
+		meanwhile := sync.OnceFunc(func() {
+			Must(other.Append(ctx, add("o0", "pen", 1)))
+			Check(t, other.CatchUp(ctx)) // So the batch in flight must not be stored.
+		})
+		schema := func(meddle func(item) error) replay.Schema {
+			return deferring(shopWith(orders), stock(projection.Stamp{}, 1, meddle))
+		}
+		store := db.Open(schema(func(item) error {
+			meanwhile()
+			return nil
+		}))
+		other = db.Open(schema(nil), replay.Options{Timeout: -1})
+		fill(t, store, 1)
+		Check(t, store.CatchUp(ctx))
+		Equal(t, db.Rows(counts), []string{"o0|ink|2", "o0|pen|2"})
+	})
+}
+
+func TestACatchUpGathersItsReads(t *testing.T) {
+	seen, _ := watcher("seen", "", "")
+	var log Log
+	store := Postgres(t).Hooked(deferring(shop, seen), replay.Options{}, log.Add)
+	for range 2 { // The second time, the rows are there to be found.
+		var records []capability.Record
+		for i := range 200 {
+			records = append(records, add(fmt.Sprint("o", i), "pen", int64(i%7)))
+		}
+		appendAll(t, store, append(records, cancel("o7"))...)
+		log.Take()
+		Check(t, store.CatchUp(ctx))
+		Equal(t, len(log.Take()) < 70, true)
+		Clean(t, store)
+	}
+}
+
+// A fold that has missed a row lacks that handler's writes. Here that makes a circle of parents.
+func TestAFoldThatWillBeThrownAwayCannotLoop(t *testing.T) {
+	type link struct {
+		Child  string `db:"child,key"`
+		Parent string `db:"parent"`
+	}
+	links := typedtable.New[string, link]("links")
+	tree := projection.New("tree", projection.Stamp{}, func(p *projection.Plan) {
+		id, what, state := projection.Read(p, orderOf), projection.Read(p, itemOf), projection.Keep(p, links)
+		p.On(cancelled, func(capability.Header) error {
+			state.Get("never read before")
+			state.Delete(id.Row().ID)
+			return nil
+		})
+		p.On(added, func(capability.Header) error {
+			state.Put(link{id.Row().ID, what.Row().SKU})
+			for at, found := state.Get(id.Row().ID); found; {
+				at, found = state.Get(at.Parent)
+			}
+			return nil
+		})
+	})
+	db := Postgres(t)
+	store := db.Open(deferring(shopWith(), tree))
+	appendAll(t, store, add("a", "b", 0), cancel("a"), add("b", "a", 0))
+	Check(t, store.CatchUp(ctx))
+	Equal(t, db.Rows("SELECT * FROM links"), []string{"b|a"})
 }

@@ -162,6 +162,29 @@ type Querier interface {
 	Query(sql string, args ...data.Value) data.Rows
 	// Stream is for a result of any size.
 	Stream(sql string, args ...data.Value) data.Rows
+	// QueryAll runs some queries in one round trip, and gives read the rows of each in turn.
+	// No other statement may run meanwhile.
+	QueryAll(queries []Query, read func(i int, rows data.Rows) error) error
+}
+
+// Query is a statement that returns rows.
+type Query struct {
+	SQL  string
+	Args Args
+}
+
+// Finder is a Tx whose statements each cost a round trip, so that its lookups are worth gathering.
+type Finder interface {
+	// Find runs some searches in one round trip. It gives found each row, with the places of
+	// its search and of the values that it has. No other statement may run meanwhile.
+	Find(searches []Search, found func(search, values int, row []data.Value)) error
+}
+
+// Search looks for the rows of a table that have any of several values in some columns.
+type Search struct {
+	Table   *data.Shape
+	Columns []int    // by their places
+	Values  []string // each is packed, with a value for each column, and no NULL
 }
 
 // Dialect renders what each database spells in its own way.

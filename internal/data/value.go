@@ -40,6 +40,17 @@ type Value struct {
 // ends the sequence.
 type Rows = iter.Seq2[[]Value, error]
 
+// RowsOf returns rows that are in memory as a result.
+func RowsOf(rows [][]Value) Rows {
+	return func(yield func([]Value, error) bool) {
+		for _, row := range rows {
+			if !yield(row, nil) {
+				return
+			}
+		}
+	}
+}
+
 // TextBytes returns how many bytes of text and blobs some values hold.
 func TextBytes(values []Value) int {
 	size := 0

@@ -9,24 +9,21 @@ import (
 // written since its last drain, and reads the table for anything else.
 type cached struct {
 	buffer  buffer
-	ground  Ground
+	ground  *liveGround
 	entries map[string]*entry
 	groups  groups
 	// These measure what has come since the last drain, and what stayed then.
 	newRows, newBytes, keptBytes int
-	largestGroup                 int              // in bytes
-	listed                       map[listing]bool // the groups whose stored rows are all among the entries
-}
-
-// listing names a group of rows: those that have some packed values in a lookup's columns.
-type listing struct {
-	by     *table.Lookup
-	values string
+	largestGroup                 int                  // in bytes
+	listed                       map[table.Group]bool // the groups whose stored rows are all among the entries
 }
 
 func (c *cached) Table() *table.Table { return c.buffer.table }
 
 func (c *cached) Get(key []byte) (string, error) {
+	if err := c.ground.checkGuess(); err != nil {
+		return "", err
+	}
 	if e := c.entries[string(key)]; e != nil {
 		return e.row, nil
 	}
@@ -58,7 +55,10 @@ func (c *cached) set(key, row string) {
 }
 
 func (c *cached) List(by *table.Lookup, values string) ([]string, error) {
-	group := listing{by: by, values: values}
+	if err := c.ground.checkGuess(); err != nil {
+		return nil, err
+	}
+	group := table.Group{By: by, Values: values}
 	if !c.listed[group] {
 		if err := c.load(group); err != nil {
 			return nil, err
@@ -80,19 +80,20 @@ func (c *cached) allRows(yield func(key, row string) bool) {
 }
 
 // load reads the stored rows of a group. An entry that exists is newer, and stays.
-func (c *cached) load(group listing) error {
+func (c *cached) load(group table.Group) error {
 	before := c.newBytes
-	for row, err := range c.ground.stored(group.by, group.values) {
-		if err != nil {
-			return err
-		}
+	rows, err := c.ground.stored(group)
+	if err != nil {
+		return err
+	}
+	for _, row := range rows {
 		key := data.Leading(row, c.buffer.table.Shape.Keys)
 		if c.entries[key] == nil {
 			c.add(key, &entry{row: row, stored: row})
 		}
 	}
 	if c.listed == nil {
-		c.listed = map[listing]bool{}
+		c.listed = map[table.Group]bool{}
 	}
 	c.listed[group] = true
 	c.largestGroup = max(c.largestGroup, c.newBytes-before)
@@ -119,18 +120,22 @@ func (c *cached) grow(bytes int) {
 
 func (c *cached) isFull() bool { return c.newRows >= c.buffer.maxRows || c.newBytes >= maxBufferBytes }
 
-// drainIfFull keeps the cache if handlers list large groups, up to a limit. Otherwise each
+// isOverfull lets the cache grow if handlers list large groups, up to a limit. Otherwise each
 // listing would fill it, and the next would read the same group all over again.
+func (c *cached) isOverfull() bool {
+	const largeGroup, maxKeptBytes = 64 << 10, 64 << 20
+	return c.isFull() && (c.largestGroup < largeGroup || c.keptBytes+c.newBytes > max(maxKeptBytes, 4*c.largestGroup))
+}
+
+// drainIfFull keeps the cache, unless it is overfull.
 func (c *cached) drainIfFull(sink data.Sink) error {
 	if !c.isFull() {
 		return nil
 	}
-	const largeGroup, maxKeptBytes = 64 << 10, 64 << 20
-	kept := c.keptBytes + c.newBytes
-	if c.largestGroup < largeGroup || kept > max(maxKeptBytes, 4*c.largestGroup) {
+	if c.isOverfull() {
 		return c.drain(sink)
 	}
-	c.keptBytes = kept
+	c.keptBytes += c.newBytes
 	c.newRows = 0
 	c.newBytes = 0
 	return sendEntries(&c.buffer, c.entries, (*entry).changedColumns, sink)
@@ -139,6 +144,8 @@ func (c *cached) drainIfFull(sink data.Sink) error {
 // drain also empties the cache, since the next statement may change the stored rows.
 func (c *cached) drain(sink data.Sink) error {
 	err := sendEntries(&c.buffer, c.entries, (*entry).changedColumns, sink)
-	*c = cached{buffer: c.buffer, ground: c.ground}
+	c.discard()
 	return err
 }
+
+func (c *cached) discard() { *c = cached{buffer: c.buffer, ground: c.ground} }

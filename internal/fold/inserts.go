@@ -52,8 +52,16 @@ func (o *Inserts) Get(key []byte) (string, error) {
 	return storedRow(o.ground, o.buffer.table, string(key))
 }
 
+func (o *Inserts) isOverfull() bool { return o.buffer.isFull(&o.rows) }
+
+func (o *Inserts) discard() {
+	o.rows.Reset()
+	o.byKey = nil
+	o.indexed = 0
+}
+
 func (o *Inserts) drainIfFull(sink data.Sink) error {
-	if !o.buffer.isFull(&o.rows) {
+	if !o.isOverfull() {
 		return nil
 	}
 	overlaps := !o.rows.Sorted()

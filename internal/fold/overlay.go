@@ -1,8 +1,6 @@
 package fold
 
 import (
-	"iter"
-
 	"github.com/refold/refold/internal/data"
 	"github.com/refold/refold/internal/history"
 	"github.com/refold/refold/internal/table"
@@ -28,15 +26,15 @@ type State interface {
 	Delete(key []byte)
 }
 
-// Ground is what a pass's overlays lie over: [Live] tables, or [Nothing].
+// Ground is what a pass's overlays lie over: live tables, or [Nothing].
 type Ground interface {
 	newState(buffer) State
-	// stored returns the rows under an overlay that have some packed values.
-	stored(by *table.Lookup, values string) iter.Seq2[string, error]
+	// stored returns the rows of a group that lie under an overlay.
+	stored(table.Group) ([]string, error)
 	// startedEmpty reports whether the tables hold only what this pass has drained.
 	startedEmpty() bool
-	// allowsReadAhead reports whether handlers leave the connection to the cursor.
-	allowsReadAhead() bool
+	// isIncomplete reports whether a handler has been ended for want of rows, so that what others find means nothing.
+	isIncomplete() bool
 }
 
 // Nothing is the ground of a pass that starts from the first record. Its state is
@@ -51,40 +49,17 @@ func (n Nothing) newState(b buffer) State {
 	return &carried{buffer: b, reportRemovals: n.ReportRemovals && !b.unwanted}
 }
 
-func (Nothing) stored(*table.Lookup, string) iter.Seq2[string, error] {
-	return func(func(string, error) bool) {}
-}
-
-func (Nothing) startedEmpty() bool    { return true }
-func (Nothing) allowsReadAhead() bool { return true }
-
-// Live is the ground of a pass that goes on from the stored rows. Its state is a cache
-// of them.
-type Live struct{ Tables Tables }
-
-// Tables reads the stored rows, in the transaction that a pass is working in.
-type Tables interface {
-	// Stored returns the packed rows that have some packed values, in any order.
-	Stored(by *table.Lookup, values string) iter.Seq2[string, error]
-	// StartedEmpty reports whether every table was empty when the transaction began.
-	StartedEmpty() bool
-}
-
-func (l Live) newState(b buffer) State { return &cached{buffer: b, ground: l} }
-
-func (l Live) stored(by *table.Lookup, values string) iter.Seq2[string, error] {
-	return l.Tables.Stored(by, values)
-}
-
-func (l Live) startedEmpty() bool  { return l.Tables.StartedEmpty() }
-func (Live) allowsReadAhead() bool { return false }
+func (Nothing) stored(table.Group) ([]string, error) { return nil, nil }
+func (Nothing) startedEmpty() bool                   { return true }
+func (Nothing) isIncomplete() bool                   { return false }
 
 // storedRow returns the row under an overlay that has a key, or "".
 func storedRow(ground Ground, t *table.Table, key string) (string, error) {
-	for row, err := range ground.stored(t.ByKey(), key) {
-		return row, err
+	rows, err := ground.stored(table.Group{By: t.ByKey(), Values: key})
+	if len(rows) == 0 {
+		return "", err
 	}
-	return "", nil
+	return rows[0], err
 }
 
 const (

@@ -126,21 +126,22 @@ func (p *Pass) Record() *history.Current { return p.record }
 // Inputs says which of the layout's capabilities the handlers read.
 func (p *Pass) Inputs() []bool { return p.inputs }
 
+// neededSpan picks the records and the capabilities that the handlers need.
+func (p *Pass) neededSpan() history.Span {
+	span := history.Span{After: p.after, Capabilities: p.inputs, Kinds: make([]bool, len(p.handlers))}
+	for kind, handlers := range p.handlers {
+		span.Kinds[kind] = len(handlers) > 0
+	}
+	return span
+}
+
 // Overlay returns a table's overlay, or nil if no projection of the pass has the table.
 func (p *Pass) Overlay(t *table.Table) Overlay { return p.overlayOf[t] }
 
 // Apply folds the record in flight, and drains any overlay that has filled.
 func (p *Pass) Apply(sink data.Sink) error {
-	seq := p.record.Header.Seq
-	handlers := p.handlers[p.record.Kind]
-	for i := range handlers {
-		h := &handlers[i]
-		if seq <= h.share.After || seq > h.share.Through {
-			continue
-		}
-		if err := h.handle(); err != nil {
-			return p.blame(h.share.Projection, err)
-		}
+	if err := p.Handle(); err != nil {
+		return err
 	}
 	if !p.wantsDrain {
 		return nil
@@ -149,6 +150,23 @@ func (p *Pass) Apply(sink data.Sink) error {
 	for _, overlay := range p.overlays {
 		if err := overlay.drainIfFull(sink); err != nil {
 			return err
+		}
+	}
+	return nil
+}
+
+// Handle folds the record in flight, and drains nothing.
+func (p *Pass) Handle() error {
+	seq := p.record.Header.Seq
+	handlers := p.handlers[p.record.Kind]
+	for i := range handlers {
+		h := &handlers[i]
+		if seq <= h.share.After || seq > h.share.Through {
+			continue
+		}
+		err := h.handle()
+		if err != nil && !p.ground.isIncomplete() {
+			return p.blame(h.share.Projection, err)
 		}
 	}
 	return nil

@@ -23,18 +23,14 @@ type Replay struct {
 
 // NewReplay reads only the kinds and the capabilities that the pass's handlers need.
 func NewReplay(pass *Pass) *Replay {
-	r := NewFullReplay(pass)
-	r.span.Capabilities = pass.inputs
-	r.span.Kinds = make([]bool, len(pass.handlers))
-	for kind, handlers := range pass.handlers {
-		r.span.Kinds[kind] = len(handlers) > 0
-	}
+	r := &Replay{pass: pass, span: pass.neededSpan()}
+	r.span.ReadAhead = true
 	return r
 }
 
 // NewFullReplay decodes the whole of every record, and so also checks history.
 func NewFullReplay(pass *Pass) *Replay {
-	return &Replay{pass: pass, span: history.Span{After: pass.after, ReadAhead: pass.ground.allowsReadAhead()}}
+	return &Replay{pass: pass, span: history.Span{After: pass.after, ReadAhead: true}}
 }
 
 // ReportProgress counts the records up to head, so that each run can tell progress how

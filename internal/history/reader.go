@@ -35,11 +35,7 @@ type Span struct {
 // Scan decodes each record of a span into current, and calls visit after each. It returns
 // the last seq that it examined, which is the span's Through unless the limit stopped it.
 func (r Reader) Scan(span Span, current *Current, visit func() error) (through int64, err error) {
-	span = r.History.Layout().withOldKinds(span)
-	s := r.newStatement()
-	s.selectCapabilities(span.Capabilities)
-	s.keepSeqs(span.After, span.Through)
-	s.keepKinds(span.Kinds)
+	s := r.selectSpan(span)
 	through = span.Through
 	rows := r.DB.Stream(s.sql(), s.args...)
 	if span.Limit > 0 {
@@ -50,6 +46,15 @@ func (r Reader) Scan(span Span, current *Current, visit func() error) (through i
 	}
 	err = s.decodeAll(r.withoutSkipped(rows), current, func([]data.Value) error { return visit() })
 	return through, err
+}
+
+func (r Reader) selectSpan(span Span) *statement {
+	span = r.History.Layout().withOldKinds(span)
+	s := r.newStatement()
+	s.selectCapabilities(span.Capabilities)
+	s.keepSeqs(span.After, span.Through)
+	s.keepKinds(span.Kinds)
+	return s
 }
 
 // noteNthSeq sets seq to that of row n, if there are as many.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/mattn/go-sqlite3"
 
+	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/data"
 )
 
@@ -21,6 +22,15 @@ func (t *tx) Query(sql string, args ...data.Value) data.Rows {
 }
 
 func (t *tx) Stream(sql string, args ...data.Value) data.Rows { return t.query(t.ctx, sql, args) }
+
+func (t *tx) QueryAll(queries []backend.Query, read func(int, data.Rows) error) error {
+	for i, q := range queries {
+		if err := read(i, t.Query(q.SQL, q.Args...)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
 
 // query reads a few rows each time that it has the connection, and yields them after it
 // has let go, so that the caller can run other statements meanwhile.

@@ -5,6 +5,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/data"
 )
 
@@ -12,7 +13,8 @@ import (
 type statement struct {
 	sql       string
 	args      []data.Value
-	duplicate func() error // describes a duplicate key, if the statement inserts a row
+	duplicate func() error          // describes a duplicate key, if the statement inserts a row
+	read      func(data.Rows) error // is given its rows, if it is not nil
 }
 
 func (t *tx) Exec(sql string, args ...data.Value) error {
@@ -28,6 +30,15 @@ func (t *tx) Query(sql string, args ...data.Value) data.Rows {
 		}
 		rows.yieldAndClose(yield)
 	}
+}
+
+func (t *tx) QueryAll(queries []backend.Query, read func(int, data.Rows) error) error {
+	statements := make([]statement, len(queries))
+	for i, q := range queries {
+		statements[i] = statement{sql: q.SQL, args: q.Args, read: func(rows data.Rows) error { return read(i, rows) }}
+	}
+	_, err := t.fetch(statements...)
+	return err
 }
 
 // script runs statements at once, and unprepared. A batch prepares all of its
@@ -95,6 +106,9 @@ func (t *tx) send(conn *pgx.Conn) (last result, err error) {
 		last, err = readResult(conn.TypeMap(), rows)
 		if isDuplicateKey(err) && s.duplicate != nil {
 			return result{}, s.duplicate()
+		}
+		if err == nil && s.read != nil {
+			err = last.giveAndClose(s.read)
 		}
 		if err != nil {
 			return result{}, err

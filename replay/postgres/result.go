@@ -67,6 +67,16 @@ func (r *result) add(types *pgtype.Map, from pgx.Rows) error {
 // yieldAndClose yields each row, and reports whether the reader wants more.
 func (r result) yieldAndClose(yield func([]data.Value, error) bool) bool {
 	defer r.close()
+	return r.yieldAll(yield)
+}
+
+// giveAndClose gives the rows to a reader, who need not read them.
+func (r result) giveAndClose(read func(data.Rows) error) error {
+	defer r.close()
+	return read(func(yield func([]data.Value, error) bool) { r.yieldAll(yield) })
+}
+
+func (r result) yieldAll(yield func([]data.Value, error) bool) bool {
 	for i := 0; i < len(r.values); i += r.width {
 		if !yield(r.values[i:i+r.width], nil) {
 			return false

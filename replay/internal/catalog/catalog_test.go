@@ -126,7 +126,7 @@ func TestASkipReachesOnlyWhatHasReadItsRecord(t *testing.T) {
 		// Once it has gone past the record without reading it, it is putting that back which reaches it.
 		b.write(func(s *catalog.Session) error {
 			Check(t, s.Evolve())
-			return s.Positions().Advance([]*catalog.Projection{b.Schema.Named("early")}, 3, make([]bool, 4))
+			return s.Positions().Advance(Must(s.Positions().MovesTo([]*catalog.Projection{b.Schema.Named("early")}, 3)), make([]bool, 4))
 		})
 		Equal(t, b.states()[2], "early current")
 		b.write(func(s *catalog.Session) error { return s.SkipList().Edit(nil, []int64{2}) })

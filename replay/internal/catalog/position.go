@@ -3,6 +3,7 @@ package catalog
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -89,31 +90,52 @@ func writePosition(tx backend.Tx, history, projection string, p Position) error 
 		data.Text(history), data.Text(projection), data.Int(p.Seq), data.Int(revision), data.Text(p.storedFingerprint()))
 }
 
-// Advance moves some parts of projections forward to a seq. touched says, for each of the schema's
-// projections, whether its rows changed. In an own history the new positions are all
-// alike, so that is one statement.
-func (ps Positions) Advance(projections []*Projection, seq int64, touched []bool) error {
-	groups := map[Position][]*Projection{}
-	for _, p := range projections {
-		if stored := ps.s.positions[p.entry]; stored.Seq == seq || stored.After() > seq {
+// Move is a change to the position of a part of a projection.
+type Move struct {
+	part     *Projection
+	from, to Position
+}
+
+// MovesTo works out the moves that bring some parts of projections forward to a seq.
+func (ps Positions) MovesTo(parts []*Projection, seq int64) ([]Move, error) {
+	var moves []Move
+	for _, p := range parts {
+		from := ps.s.positions[p.entry]
+		if from.Seq == seq || from.After() > seq {
 			continue
 		}
-		if failure, noted := ps.s.positions[p.failureRow]; noted && failure.Seq <= seq {
-			if err := ps.delete(p.failureRow); err != nil {
+		to, err := ps.At(p, seq)
+		if err != nil {
+			return nil, err
+		}
+		// Only the new records are counted, so that one which came late below them still shows.
+		added, err := ps.Tally(from.After(), seq)
+		if err != nil {
+			return nil, err
+		}
+		to.Records = from.Records + added
+		moves = append(moves, Move{part: p, from: from, to: to})
+	}
+	return moves, nil
+}
+
+// StillHold reports whether some moves, which another session worked out, start where the parts are now.
+func (ps Positions) StillHold(moves []Move) bool {
+	return !slices.ContainsFunc(moves, func(m Move) bool { return ps.s.positions[m.part.entry] != m.from })
+}
+
+// Advance makes some moves. touched says, for each of the schema's projections, whether its rows
+// changed. In an own history the new positions are all alike, so that is one statement.
+func (ps Positions) Advance(moves []Move, touched []bool) error {
+	groups := map[Position][]*Projection{}
+	for _, m := range moves {
+		failure, noted := ps.s.positions[m.part.failureRow]
+		if noted && failure.Seq <= m.to.Seq {
+			if err := ps.delete(m.part.failureRow); err != nil {
 				return err
 			}
 		}
-		position, err := ps.At(p, seq)
-		if err != nil {
-			return err
-		}
-		// Only the new records are counted, so that one which came late below them still shows.
-		added, err := ps.Tally(ps.s.positions[p.entry].After(), seq)
-		if err != nil {
-			return err
-		}
-		position.Records = ps.s.positions[p.entry].Records + added
-		groups[position] = append(groups[position], p)
+		groups[m.to] = append(groups[m.to], m.part)
 	}
 	for position, group := range groups {
 		if err := ps.advanceGroup(group, position, touched); err != nil {

@@ -3,7 +3,6 @@ package live
 import (
 	"cmp"
 	"context"
-	"slices"
 	"time"
 
 	"github.com/refold/refold/internal/backend"
@@ -14,10 +13,6 @@ import (
 )
 
 const (
-	// catchUpRecords is the most records that one transaction of a catch-up folds.
-	catchUpRecords = 4096
-	// deferredTurn is about how long the handlers of deferred projections keep the write lock at a time.
-	deferredTurn = 10 * time.Millisecond
 	// retryReplayAfter is how long a replay that has failed is taken at its word, unless its note goes first.
 	retryReplayAfter = time.Minute
 	// RecountEvery is how often a catcher looks for records that came too late for their projections.
@@ -26,13 +21,14 @@ const (
 )
 
 // Catcher brings projections up to date, a round at a time. Each round carries out one plan, and gives
-// each group of projections one transaction, so that none waits for another to reach the head.
+// each group of projections one batch, so that none waits for another to reach the head.
 type Catcher struct {
 	tables     *Tables
 	request    plan.Request
 	recounted  time.Time
-	generation int64 // the catalog's, at the last decision
-	refusal    error // the first that a plan has had
+	generation int64                      // the catalog's, at the last decision
+	refusal    error                      // the first that a plan has had
+	sizes      map[string]*fold.BatchSize // by the first member of a step
 }
 
 // recentTrouble is the replays that have failed lately. Each write and each catch-up would otherwise
@@ -44,7 +40,7 @@ type recentTrouble struct {
 
 // NewCatcher returns a catcher for a request whose cause is plan.Open or plan.CatchUp.
 func (t *Tables) NewCatcher(request plan.Request) *Catcher {
-	c := &Catcher{tables: t, request: request}
+	c := &Catcher{tables: t, request: request, sizes: map[string]*fold.BatchSize{}}
 	c.request.Trouble = new(plan.Trouble)
 	if recent := t.recent.Load(); recent != nil && time.Now().Before(recent.until) {
 		c.request.Trouble = recent.trouble.Costly()
@@ -132,69 +128,4 @@ func (c *Catcher) take(ctx context.Context, step plan.Step) error {
 	_, err := c.tables.Rebuilder.Run(ctx, rebuild.Request{Request: request})
 	c.tables.recent.Store(&recentTrouble{trouble: request.Trouble.Costly(), until: time.Now().Add(retryReplayAfter)})
 	return err
-}
-
-// fold runs one bounded transaction of the step that has a member. It decides again under the write
-// lock, since another process may have done that work, or have made it stale.
-func (c *Catcher) fold(ctx context.Context, member plan.Member) error {
-	db := c.tables.DB
-	transact := c.tables.transact
-	if member.Deferred { // No caller waits for these, and their spans would be a flood.
-		transact = func(ctx context.Context, fn func(*catalog.Session) error) error {
-			return db.Transact(ctx, backend.Write, fn)
-		}
-	}
-	var step plan.Step
-	var reached bool
-	err := transact(ctx, func(session *catalog.Session) error {
-		decided, statuses, err := c.decide(session)
-		if err != nil {
-			return err
-		}
-		for _, step = range decided.Steps {
-			if step.Action == plan.Fold && slices.Contains(step.Names(), member.Name) {
-				reached, err = c.foldSome(session, statuses, step)
-				return err
-			}
-		}
-		return nil
-	})
-	if c.request.Trouble.Learn(step, err) {
-		return nil // The next plan ends before that record.
-	}
-	if err != nil {
-		return err
-	}
-	if !reached {
-		return db.Yield(ctx)
-	}
-	c.request.Trouble.Noted(step, func(projection string, cause error) { db.ReportStop(ctx, projection, cause) })
-	if member.Deferred {
-		return db.Yield(ctx) // Their rounds follow one another for as long as anyone appends.
-	}
-	return nil
-}
-
-// foldSome reports whether it reached the end of the step.
-func (c *Catcher) foldSome(session *catalog.Session, statuses catalog.Statuses, step plan.Step) (bool, error) {
-	w, err := c.tables.newWriter(session, statuses, step)
-	if err != nil {
-		return false, err
-	}
-	limit := fold.Limit{Records: catchUpRecords}
-	if step.Members[0].Deferred {
-		start := time.Now()
-		limit.Enough = func() bool { return time.Since(start) > deferredTurn }
-	}
-	reached, err := w.catchUp(min(step.Through, session.Head), limit)
-	if err != nil {
-		return false, err
-	}
-	if err := w.advance(); err != nil {
-		return false, err
-	}
-	if !reached {
-		return false, nil
-	}
-	return true, step.NoteFailures(session)
 }

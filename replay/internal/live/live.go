@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 
 	"github.com/refold/refold/internal/backend"
-	"github.com/refold/refold/internal/fold"
 	"github.com/refold/refold/internal/history"
 	"github.com/refold/refold/internal/observe"
 	"github.com/refold/refold/replay/internal/catalog"
@@ -72,7 +71,7 @@ func (t *Tables) write(session *catalog.Session, fn func(*Writer) error) error {
 	if err != nil {
 		return err
 	}
-	if _, err := w.catchUp(session.Head, fold.Limit{}); err != nil {
+	if err := w.catchUp(); err != nil {
 		// A catcher keeps the records before a bad one, and has the status show where it stopped.
 		if _, isBad := errors.AsType[*history.RecordError](session.Schema.BlameDuplicate(err)); isBad {
 			return &unready{cause: session.Schema.BlameDuplicate(err)}

@@ -1,9 +1,10 @@
 package live
 
 import (
-	"iter"
 	"slices"
 
+	"github.com/refold/refold/internal/backend"
+	"github.com/refold/refold/internal/data"
 	"github.com/refold/refold/internal/fold"
 	"github.com/refold/refold/internal/history"
 	"github.com/refold/refold/internal/table"
@@ -14,7 +15,7 @@ import (
 // for its next transaction, which spares each append the declaring of its handlers.
 type livePass struct {
 	projections []*catalog.Projection
-	pass        *fold.Pass
+	pass        *fold.LivePass
 	appender    *history.Appender // nil for an adopted log
 	tables      *storedRows
 }
@@ -22,11 +23,42 @@ type livePass struct {
 // storedRows reads the stored rows in whichever transaction has the livePass.
 type storedRows struct{ session *catalog.Session }
 
-func (l *storedRows) Stored(by *table.Lookup, values string) iter.Seq2[string, error] {
-	return by.Rows(l.session.Tx, values)
+func (l *storedRows) Read(g table.Group) ([]string, error) {
+	return data.Collect(g.By.Rows(l.session.Tx, g.Values))
+}
+
+func (l *storedRows) CanGather() bool {
+	_, isFinder := l.session.Tx.(backend.Finder)
+	return isFinder
+}
+
+func (l *storedRows) Gather(groups []table.Group) (map[table.Group][]string, error) {
+	const maxBytes = 16 << 20
+	return table.Gather(l.session.Tx.(backend.Finder), groups, maxBytes) //nolint:forcetypeassert // CanGather has said so.
 }
 
 func (l *storedRows) StartedEmpty() bool { return l.session.Head == 0 }
+
+func (t *Tables) newPass(shares []fold.Share, stored *storedRows) (*fold.LivePass, error) {
+	return fold.NewLivePass(fold.Config{Layout: t.DB.Schema.Layout, Shares: shares, BufferRows: t.Rebuilder.BufferRows}, stored)
+}
+
+// passOfLaggards returns a pass that gives those of some projections which are behind the records
+// that they lack. It returns nil if none is.
+func (t *Tables) passOfLaggards(session *catalog.Session, statuses catalog.Statuses, of []*catalog.Projection) (*fold.LivePass, error) {
+	isBehind := func(p *catalog.Projection) bool { return statuses[p.Index].State == catalog.Behind }
+	if !slices.ContainsFunc(of, isBehind) {
+		return nil, nil
+	}
+	// None is behind a projection that it consults, so no share is added to these.
+	behind := slices.DeleteFunc(slices.Clone(of), func(p *catalog.Projection) bool { return !isBehind(p) })
+	shares := catalog.WholeShares(behind)
+	for i, p := range catalog.Parts(behind...) {
+		position, _ := session.Positions().Of(p)
+		shares[i].After = position.After()
+	}
+	return t.newPass(shares, &storedRows{session: session})
+}
 
 // takeLivePass takes the store's idle pass if that fits, and otherwise makes one.
 func (w *Writer) takeLivePass() error {
@@ -36,7 +68,7 @@ func (w *Writer) takeLivePass() error {
 		return nil
 	}
 	tables := &storedRows{session: w.session}
-	pass, err := w.newPass(catalog.WholeShares(w.fresh), tables)
+	pass, err := w.tables.newPass(catalog.WholeShares(w.fresh), tables)
 	if err != nil {
 		return err
 	}

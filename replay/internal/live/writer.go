@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 
 	"github.com/refold/refold/internal/data"
 	"github.com/refold/refold/internal/fold"
@@ -45,48 +44,30 @@ func (t *Tables) newWriter(session *catalog.Session, statuses catalog.Statuses, 
 // Appended returns how many records have been appended.
 func (w *Writer) Appended() int64 { return w.appended }
 
-func (w *Writer) newPass(shares []fold.Share, stored *storedRows) (*fold.Pass, error) {
-	config := fold.Config{Layout: w.session.Schema.Layout, Shares: shares, Ground: fold.Live{Tables: stored}}
-	config.BufferRows = w.tables.Rebuilder.BufferRows
-	return fold.NewPass(config)
-}
-
-// advance moves the positions to where the rows are.
-func (w *Writer) advance() error {
-	return w.session.Positions().Advance(catalog.Parts(w.fresh...), w.position, w.touched)
-}
-
 // writeRows is the sink of a writer's passes.
 func (w *Writer) writeRows(change data.Change) error {
 	w.touched[w.session.Schema.Owner(change.Table.Name).Index] = true
 	return w.session.Tx.Write(change)
 }
 
-// catchUp gives the projections that are behind their missing records, through a seq or up to
-// a limit. It reports whether they reached that seq.
-func (w *Writer) catchUp(through int64, limit fold.Limit) (bool, error) {
-	isBehind := func(p *catalog.Projection) bool { return w.statuses[p.Index].State == catalog.Behind }
-	if !slices.ContainsFunc(w.fresh, isBehind) {
-		return true, nil
-	}
-	// None is behind a projection that it consults, so no share is added to these.
-	behind := slices.DeleteFunc(slices.Clone(w.fresh), func(p *catalog.Projection) bool { return !isBehind(p) })
-	shares := catalog.WholeShares(behind)
-	for i, p := range catalog.Parts(behind...) {
-		position, _ := w.session.Positions().Of(p)
-		shares[i].After = position.After()
-	}
-	pass, err := w.newPass(shares, &storedRows{session: w.session})
+// catchUp gives the projections that are behind their missing records.
+func (w *Writer) catchUp() error {
+	pass, err := w.tables.passOfLaggards(w.session, w.statuses, w.fresh)
 	if err != nil {
-		return false, err
+		return err
 	}
-	replay := fold.NewReplay(pass)
-	reached, err := replay.Run(w.session.Ctx, w.session.History(), through, limit, w.writeRows)
-	if err != nil {
-		return false, err
+	if pass == nil {
+		return nil
 	}
-	w.position = replay.Position()
-	return reached, replay.Drain(w.writeRows)
+	for run := fold.NewCatchUp(pass, new(fold.BatchSize)); run.Position() < w.session.Head; {
+		if err := run.FoldNext(w.session.Ctx, w.session.History(), w.session.Head); err != nil {
+			return err
+		}
+		if err := pass.Drain(w.writeRows); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // rereadPosition finds out how many appended records are left, if that is in doubt. The
@@ -174,7 +155,11 @@ func (w *Writer) finish() error {
 	if err := w.flush(); err != nil {
 		return err
 	}
-	if err := w.advance(); err != nil {
+	moves, err := w.session.Positions().MovesTo(catalog.Parts(w.fresh...), w.position)
+	if err != nil {
+		return err
+	}
+	if err := w.session.Positions().Advance(moves, w.touched); err != nil {
 		return err
 	}
 	w.tables.idlePass.Store(w.live)
