@@ -9,6 +9,7 @@ import (
 	"github.com/refold/refold/internal/data"
 	"github.com/refold/refold/internal/history"
 	"github.com/refold/refold/replay/internal/catalog"
+	"github.com/refold/refold/replay/internal/live"
 	"github.com/refold/refold/replay/internal/rebuild"
 )
 
@@ -37,6 +38,8 @@ var (
 	// ErrReadOnly refuses a write to a store opened read-only, or an append to an
 	// adopted log.
 	ErrReadOnly = backend.ErrReadOnly
+	// ErrConflict refuses a call of [Store.AppendUnless], since one of its queries picked a record.
+	ErrConflict = live.ErrConflict
 	// ErrDuplicateKey is the cause of a [*capability.RecordError] whose record added a row with a
 	// key that its table had already.
 	ErrDuplicateKey = data.ErrDuplicateKey

@@ -126,7 +126,7 @@ func newStore(db, log backend.DB, schema *catalog.Schema, options Options) *Stor
 	}
 	settings := rebuild.Settings{BufferRows: options.BufferRows, Progress: options.Progress, OverallProgress: options.OverallProgress}
 	rebuilder := rebuild.Rebuilder{DB: database, Settings: settings}
-	tables := &live.Tables{DB: database, Rebuilder: rebuilder, Policy: plan.Policy(options.OnStale)}
+	tables := live.NewTables(rebuilder, plan.Policy(options.OnStale))
 	hub := wake.NewHub(db.Info().Identity, listenTo(db, log))
 	return &Store{
 		schema:        schema,

@@ -42,6 +42,11 @@ func (s *Store) newSnapshot(v *live.View) Snapshot { return Snapshot{link.Hide[t
 // Head returns the seq of the latest record, or 0 if there is none.
 func (s *Snapshot) Head() int64 { return s.view.Head() }
 
+// AsOf returns the seq through which all that has been read so far is up to date. It is the head,
+// unless a table was read whose projection lags, as a deferred one does, or any may in a rolling
+// deploy. It knows nothing of plain SQL. Ask for it after the last read.
+func (s *Snapshot) AsOf() int64 { return s.view.AsOf() }
+
 // Now returns the store's clock, as a record appended now would hold it.
 func (s *Snapshot) Now() time.Time { return s.store.now() }
 
@@ -111,6 +116,10 @@ func openQuery(q capability.Query) history.Query {
 		opened.Where = append(opened.Where, link.Open(match))
 	}
 	return opened
+}
+
+func openRecord(r capability.Record) history.Record {
+	return history.Record{Header: history.Header(r.Header), Parts: link.Open(r)}
 }
 
 func publicRecord(r history.Record) capability.Record {

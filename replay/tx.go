@@ -7,8 +7,6 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/refold/refold/capability"
-	"github.com/refold/refold/internal/history"
-	"github.com/refold/refold/internal/link"
 	"github.com/refold/refold/internal/observe"
 	"github.com/refold/refold/replay/internal/live"
 )
@@ -18,8 +16,11 @@ import (
 type Tx struct{ Snapshot }
 
 // Write runs fn in a write transaction, and commits unless fn fails or panics.
-// Writers take turns, so nothing that fn reads can change before it commits: this
-// is where business rules belong. Projections are checked and caught up first.
+// Writers take turns, so nothing that fn reads can change before it commits.
+// Projections are checked and caught up first.
+//
+// Each call has the write lock to itself, and a commit of its own. Where many append at once,
+// decide in [Store.Read] and call [Store.AppendUnless] instead.
 func (s *Store) Write(ctx context.Context, fn func(*Tx) error) error {
 	ctx, end := s.db.Observer.Start(ctx, observe.Write)
 	outcome := observe.Outcome{Err: errPanicked}
@@ -37,18 +38,6 @@ func (s *Store) Write(ctx context.Context, fn func(*Tx) error) error {
 // errPanicked is what an observer is told of a write whose function never returned.
 var errPanicked = errors.New("the write's function panicked")
 
-// Append appends one record in a transaction of its own, and returns its seq.
-func (s *Store) Append(ctx context.Context, r capability.Record) (seq int64, err error) {
-	err = s.Write(ctx, func(tx *Tx) (err error) {
-		seq, err = tx.Append(r)
-		return err
-	})
-	if err != nil {
-		return 0, err
-	}
-	return seq, nil
-}
-
 // Append adds a record, folds it into the projections, and returns its seq. Rows
 // are buffered, so many appends in one transaction are fast.
 //
@@ -58,7 +47,7 @@ func (tx *Tx) Append(r capability.Record) (int64, error) {
 	if r.At.IsZero() {
 		r.At = tx.Now()
 	}
-	return tx.view.Append(history.Record{Header: history.Header(r.Header), Parts: link.Open(r)})
+	return tx.view.Append(openRecord(r))
 }
 
 // SQL returns the transaction for plain statements, as on an application's own

@@ -28,9 +28,9 @@ func (t Turns) Take(ctx context.Context, timeout time.Duration) (bool, error) {
 	}
 }
 
-// TakeToWrite queues behind a store's other writers.
-func (t Turns) TakeToWrite(ctx context.Context, timeout time.Duration) error {
-	taken, err := t.Take(ctx, timeout)
+// TakeToWrite queues behind a store's other writers, until the timeout has passed since start.
+func (t Turns) TakeToWrite(ctx context.Context, start time.Time, timeout time.Duration) error {
+	taken, err := t.Take(ctx, timeout-time.Since(start))
 	if err == nil && !taken {
 		return fmt.Errorf("%w (this Store has the lock: inside Write, use its Tx)", Locked(timeout))
 	}
@@ -39,6 +39,19 @@ func (t Turns) TakeToWrite(ctx context.Context, timeout time.Duration) error {
 
 // Return ends a turn.
 func (t Turns) Return() { <-t }
+
+type waitedKey struct{}
+
+// HavingWaited returns a context for a transaction that has already spent so much of its timeout in a queue.
+func HavingWaited(ctx context.Context, waited time.Duration) context.Context {
+	return context.WithValue(ctx, waitedKey{}, waited)
+}
+
+// WaitStart returns the time from which the timeout of a transaction that begins now is counted.
+func WaitStart(ctx context.Context) time.Time {
+	waited, _ := ctx.Value(waitedKey{}).(time.Duration)
+	return time.Now().Add(-waited)
+}
 
 // LockNumber returns the number that stands for a named lock, in every process and release.
 func LockNumber(name string) uint64 {

@@ -118,6 +118,13 @@ func (a *Appender) packPart(seq int64, part Part, slot int, wanted bool, current
 	return current.unpack(part.Capability, slot, packed[start:])
 }
 
+// Discard forgets every buffered row.
+func (a *Appender) Discard() {
+	for i := range a.rows {
+		a.rows[i].Reset()
+	}
+}
+
 // DrainFull sends the rows of each table whose buffer is full.
 func (a *Appender) DrainFull(sink data.Sink) error {
 	for i := range a.rows {

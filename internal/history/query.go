@@ -60,7 +60,7 @@ var errEnough = errors.New("the caller wants no more records")
 // Select calls yield with each record that a query picks, and with the bytes of text
 // that it holds, until yield returns false.
 func (r Reader) Select(q Query, yield func(record Record, bytes int) bool) error {
-	s, upcast, err := r.newQuery(q)
+	s, upcast, err := r.newQuery(q, nil)
 	if err != nil {
 		return err
 	}
@@ -71,7 +71,7 @@ func (r Reader) Select(q Query, yield func(record Record, bytes int) bool) error
 	current := s.layout.NewCurrent()
 	yielded := 0
 	err = s.decodeAll(rows, current, func(row []data.Value) error {
-		if slices.ContainsFunc(upcast, func(m upcastMatch) bool { return !m.finds(row, current) }) {
+		if !allFind(upcast, row, current) {
 			return nil
 		}
 		yielded++

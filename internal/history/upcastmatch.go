@@ -15,17 +15,19 @@ import (
 type upcastMatch struct {
 	Match
 	place  int // in the query's Where
-	slot   int
 	marker int // the column of a result that is NULL if the stored row does not pass
-	passes func(row []data.Value) bool
+	upcast rowMatch
 }
 
-// finds tests a record that has been decoded from a row of the result.
-func (m upcastMatch) finds(row []data.Value, current *Current) bool {
-	if row[m.marker].Class != data.ClassNull {
-		return true
-	}
-	return current.Present[m.slot] && m.passes(slices.Concat(row[seqColumn:seqColumn+1], current.Values[m.slot]))
+// allFind tests a record that has been decoded from a row of the result.
+func allFind(matches []upcastMatch, row []data.Value, current *Current) bool {
+	return !slices.ContainsFunc(matches, func(m upcastMatch) bool {
+		return row[m.marker].Class == data.ClassNull && !m.upcast.passes(current)
+	})
+}
+
+func (l *Layout) isUpcastMatch(m Match) bool {
+	return slices.ContainsFunc(l.Kinds, func(kind *Kind) bool { return l.upcastsTo(kind, m.Capability) })
 }
 
 // upcastsTo reports whether the records of a kind are read with a capability that an upcaster gave them.
@@ -33,19 +35,20 @@ func (l *Layout) upcastsTo(kind *Kind, c *Capability) bool {
 	return l.kinds[kind.Name].upcaster != nil && l.Latest(kind).Carries(c)
 }
 
-// newQuery builds the statement of a query. Its records must yet pass the matches that it returns.
-func (r Reader) newQuery(q Query) (*statement, []upcastMatch, error) {
+// newQuery builds the statement of a query, which selects the wanted capabilities, or all of them if wanted
+// is nil. Its records must yet pass the matches that it returns.
+func (r Reader) newQuery(q Query, wanted []bool) (*statement, []upcastMatch, error) {
 	layout := r.History.Layout()
 	var matches []upcastMatch
 	for i, m := range q.Where {
-		if !slices.ContainsFunc(layout.Kinds, func(kind *Kind) bool { return layout.upcastsTo(kind, m.Capability) }) {
+		if !layout.isUpcastMatch(m) {
 			continue
 		}
-		passes, err := m.Table.Matcher(m.Filters)
+		upcast, err := layout.newRowMatch(m)
 		if err != nil {
 			return nil, nil, err
 		}
-		matches = append(matches, upcastMatch{Match: m, place: i, slot: layout.Slot(m.Capability), passes: passes})
+		matches = append(matches, upcastMatch{Match: m, place: i, upcast: upcast})
 	}
 	var old []string
 	s := r.newStatement()
@@ -53,14 +56,14 @@ func (r Reader) newQuery(q Query) (*statement, []upcastMatch, error) {
 		if !slices.ContainsFunc(matches, func(m upcastMatch) bool { return layout.upcastsTo(kind, m.Capability) }) {
 			continue
 		}
-		if err := s.selectBranch(q, matches, kind); err != nil {
+		if err := s.selectBranch(q, wanted, matches, kind); err != nil {
 			return nil, nil, err
 		}
 		s.keep(s.history.kindExpression() + " = " + s.args.Add(data.Text(kind.Name)))
 		old = append(old, kind.Name)
 		s = s.unionWith(r.newStatement())
 	}
-	if err := s.selectBranch(q, matches, nil); err != nil {
+	if err := s.selectBranch(q, wanted, matches, nil); err != nil {
 		return nil, nil, err
 	}
 	if condition, needed := leaveOutKinds(s.history, old, &s.args); needed {
@@ -70,8 +73,8 @@ func (r Reader) newQuery(q Query) (*statement, []upcastMatch, error) {
 }
 
 // selectBranch builds the part of the union for an old kind or, if that is nil, for all the others.
-func (s *statement) selectBranch(q Query, matches []upcastMatch, old *Kind) error {
-	s.selectCapabilities(nil)
+func (s *statement) selectBranch(q Query, wanted []bool, matches []upcastMatch, old *Kind) error {
+	s.selectCapabilities(wanted)
 	q.Where = slices.Clone(q.Where)
 	for i, m := range matches {
 		matches[i].marker = len(s.columns)

@@ -53,7 +53,7 @@ func (db *database) connect(ctx context.Context, mode backend.Mode, start time.T
 		if err := db.checkMayWrite(); err != nil {
 			return nil, err
 		}
-		if err := db.writerTurn.TakeToWrite(ctx, db.config.Timeout); err != nil {
+		if err := db.writerTurn.TakeToWrite(ctx, start, db.config.Timeout); err != nil {
 			return nil, err
 		}
 	}
@@ -117,7 +117,7 @@ func (t *tx) release() {
 }
 
 func (db *database) Begin(ctx context.Context, mode backend.Mode) (backend.Tx, error) {
-	start := time.Now()
+	start := backend.WaitStart(ctx)
 	t, err := db.connect(ctx, mode, start)
 	if err != nil {
 		return nil, err

@@ -40,9 +40,9 @@ func (db *database) Begin(ctx context.Context, mode backend.Mode) (backend.Tx, e
 }
 
 func (db *database) begin(ctx context.Context, mode backend.Mode) (*tx, error) {
-	start := time.Now()
+	start := backend.WaitStart(ctx)
 	t := &tx{db: db, ctx: ctx, regime: regime{mode: mode}}
-	if err := t.waitForTurn(); err != nil {
+	if err := t.waitForTurn(start); err != nil {
 		return nil, err
 	}
 	conn, err := db.connect(ctx)
@@ -61,9 +61,9 @@ func (db *database) begin(ctx context.Context, mode backend.Mode) (*tx, error) {
 
 // waitForTurn queues within the process, so that those who wait hold no connection. A
 // rebuild's own transactions are bounded by its lock.
-func (t *tx) waitForTurn() error {
+func (t *tx) waitForTurn(start time.Time) error {
 	if t.holdsWriteLock() {
-		if err := t.db.writers.TakeToWrite(t.ctx, t.db.config.Timeout); err != nil {
+		if err := t.db.writers.TakeToWrite(t.ctx, start, t.db.config.Timeout); err != nil {
 			return err
 		}
 		t.turn = t.db.writers

@@ -21,8 +21,14 @@ type Tables struct {
 	Rebuilder rebuild.Rebuilder
 	Policy    plan.Policy
 
+	appends  appendQueue
 	idlePass atomic.Pointer[livePass] // left by the last write transaction
 	recent   atomic.Pointer[recentTrouble]
+}
+
+// NewTables returns the tables of a database that has just been opened.
+func NewTables(rebuilder rebuild.Rebuilder, policy plan.Policy) *Tables {
+	return &Tables{DB: rebuilder.DB, Rebuilder: rebuilder, Policy: policy, appends: appendQueue{lead: make(chan struct{}, 1)}}
 }
 
 // unready ends a write transaction before its caller's code has run, since some projections need
@@ -43,6 +49,7 @@ func (t *Tables) Write(ctx context.Context, fn func(*Writer) error) error {
 		if attempt == maxAttempts {
 			return obstacle.cause
 		}
+		ctx = backend.HavingWaited(ctx, 0) // Each of the transactions that follow has a timeout of its own.
 		if err := t.ready(ctx); err != nil {
 			return err
 		}

@@ -18,6 +18,7 @@ type livePass struct {
 	pass        *fold.LivePass
 	appender    *history.Appender // nil for an adopted log
 	tables      *storedRows
+	everything  []bool // is true for each capability
 }
 
 // storedRows reads the stored rows in whichever transaction has the livePass.
@@ -73,6 +74,7 @@ func (w *Writer) takeLivePass() error {
 		return err
 	}
 	w.live = &livePass{projections: w.fresh, pass: pass, tables: tables}
+	w.live.everything = slices.Repeat([]bool{true}, len(pass.Inputs()))
 	if own := w.session.Schema.Own(); own != nil {
 		w.live.appender = own.NewAppender(w.tables.Rebuilder.BufferRows)
 	}

@@ -1,6 +1,8 @@
 package live
 
 import (
+	"math"
+
 	"github.com/jmoiron/sqlx"
 
 	"context"
@@ -29,6 +31,8 @@ type View struct {
 	statuses   catalog.Statuses // if stale tables are to be refused
 
 	ended bool
+	// asOf is the least position of the projections whose tables have been read.
+	asOf int64
 	// These are for the caller's own queries.
 	results []io.Closer
 	cancels []context.CancelFunc
@@ -36,7 +40,9 @@ type View struct {
 
 // View returns the view of a snapshot. It must be ended.
 func (t *Tables) View(session *catalog.Session, public func(error) error) *View {
-	return &View{Session: session, public: public, driverName: t.DB.Backend.Info().DriverName, RefusesStale: t.Policy == plan.RefuseStale}
+	v := &View{Session: session, public: public, RefusesStale: t.Policy == plan.RefuseStale, asOf: math.MaxInt64}
+	v.driverName = t.DB.Backend.Info().DriverName
+	return v
 }
 
 // View returns the view of a write transaction, which must decide on no stale row. It must be ended.
@@ -53,7 +59,7 @@ func (v *View) Append(record history.Record) (int64, error) {
 		return 0, backend.ErrEnded
 	}
 	if !v.Session.Schema.History.IsOwn() {
-		return 0, fmt.Errorf("an adopted log is %w; append with the program that owns it", backend.ErrReadOnly)
+		return 0, errAdopted
 	}
 	seq, err := v.writer.append(record)
 	return seq, v.public(err)
@@ -85,6 +91,9 @@ func (v *View) Head() int64 {
 	return v.Session.Head
 }
 
+// AsOf returns the last seq that is in all that has been read.
+func (v *View) AsOf() int64 { return min(v.asOf, v.Head()) }
+
 // Locate is for table.Reader.
 func (v *View) Locate(t *table.Table) *table.Table { return v.Session.Locate(t) }
 
@@ -108,6 +117,11 @@ func (v *View) Flush(tables ...string) (backend.Querier, error) {
 	}
 	if v.writer != nil {
 		return v.Session.Tx, v.public(v.writer.flush())
+	}
+	for _, name := range tables {
+		if position, owned := v.Session.Positions().OfTable(name); owned {
+			v.asOf = min(v.asOf, position.Seq)
+		}
 	}
 	return v.Session.Tx, nil
 }

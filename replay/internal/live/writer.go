@@ -82,7 +82,6 @@ func (w *Writer) rereadPosition() {
 // chooseSeq returns the seq that a new record takes. That is never one on the skip list,
 // where a seq with no record may be because of a stray row.
 func (w *Writer) chooseSeq(record history.Header) (int64, error) {
-	w.rereadPosition()
 	refuse := func(format string, seq int64) (int64, error) {
 		return 0, &history.RecordError{Seq: record.Seq, Kind: record.Kind, Err: fmt.Errorf(format, seq)}
 	}
@@ -103,39 +102,45 @@ func (w *Writer) chooseSeq(record history.Header) (int64, error) {
 	return 0, errors.New("history has used the highest seq that there is")
 }
 
-// append adds a record to an own history, folds it, and returns its seq. A record that does not fit
-// its kind is refused before anything has changed. Any later failure spoils the transaction.
-func (w *Writer) append(record history.Record) (seq int64, err error) {
+// stage gives a record its seq, buffers its rows, and makes it the one in flight. It returns the header as that
+// is stored. A record that does not fit its kind is refused before anything has changed.
+func (w *Writer) stage(record history.Record, wanted []bool) (_ history.Header, err error) {
 	record.Header.Seq, err = w.chooseSeq(record.Header)
 	if err != nil {
-		return 0, err
+		return history.Header{}, err
 	}
-	if err := w.add(record); err != nil {
-		return 0, err
+	if err := w.live.appender.Add(record, wanted, w.live.pass.Record()); err != nil {
+		return history.Header{}, err
 	}
-	return record.Header.Seq, nil
+	w.position = record.Header.Seq
+	w.appended++
+	return record.Header, nil
 }
 
-func (w *Writer) add(record history.Record) error {
+// append adds a record to an own history, folds it, and returns its seq. Any failure once it has
+// been staged spoils the transaction.
+func (w *Writer) append(record history.Record) (int64, error) {
+	w.rereadPosition()
 	if w.failure == nil {
 		w.failure = w.session.Ctx.Err()
 	}
 	if w.failure != nil {
-		return w.failure
+		return 0, w.failure
 	}
-	pass := w.live.pass
-	if err := w.live.appender.Add(record, pass.Inputs(), pass.Record()); err != nil {
-		return err
+	header, err := w.stage(record, w.live.pass.Inputs())
+	if err != nil {
+		return 0, err
 	}
-	w.position = record.Header.Seq
-	w.appended++
-	w.session.Appended(record.Header)
-	err := pass.Apply(w.writeRows)
+	w.session.Appended(header)
+	err = w.live.pass.Apply(w.writeRows)
 	if err == nil {
 		err = w.live.appender.DrainFull(w.session.Tx.Write)
 	}
-	w.failure = w.session.Schema.BlameDuplicate(err)
-	return w.failure
+	if err != nil {
+		w.failure = w.session.Schema.BlameDuplicate(err)
+		return 0, w.failure
+	}
+	return header.Seq, nil
 }
 
 // flush writes all that is buffered.
