@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"github.com/google/uuid"
 	"github.com/shopspring/decimal"
 
+	"github.com/refold/refold/capability"
 	"github.com/refold/refold/replay"
 	"github.com/refold/refold/typedtable"
 )
@@ -65,24 +67,41 @@ func (s service) nameCustomer(r *http.Request) (int64, error) {
 }
 
 // placeOrder returns the record's seq. The rules are here, and not in the handlers.
-func (s service) placeOrder(r *http.Request) (seq int64, err error) {
+func (s service) placeOrder(r *http.Request) (int64, error) {
 	id, bought, err := readRequest[purchase](r)
 	if err != nil {
 		return 0, err
 	}
-	err = s.store.Write(r.Context(), func(tx *replay.Tx) error {
-		_, known, customerErr := customers.Get(tx, id)
-		_, placed, orderErr := orders.Get(tx, bought.ID)
+	record := ordered.New(customerOf.With(customerRef{id}), purchaseOf.With(bought))
+	for {
+		asOf, err := s.checkOrder(r.Context(), id, bought)
+		if err != nil {
+			return 0, err
+		}
+		// No customer is ever removed, so only another order with this id could change the decision.
+		sameID := capability.Query{After: asOf, Where: []capability.Match{purchaseOf.Where(typedtable.Eq("id", bought.ID))}}
+		seq, err := s.store.AppendUnless(r.Context(), []capability.Query{sameID}, record)
+		if !errors.Is(err, replay.ErrConflict) {
+			return seq, err
+		}
+	}
+}
+
+// checkOrder decides in a snapshot, while others go on writing. It returns the last seq that it took into account.
+func (s service) checkOrder(ctx context.Context, buyer uuid.UUID, bought purchase) (asOf int64, err error) {
+	err = s.store.Read(ctx, func(now *replay.Snapshot) error {
+		_, known, customerErr := customers.Get(now, buyer)
+		_, placed, orderErr := orders.Get(now, bought.ID)
 		if err := errors.Join(customerErr, orderErr); err != nil {
 			return err
 		}
 		if !known || placed || !bought.Total.IsPositive() {
 			return fmt.Errorf("%w: an order needs a known customer, a new id and a positive total", errRefused)
 		}
-		seq, err = tx.Append(ordered.New(customerOf.With(customerRef{id}), purchaseOf.With(bought)))
-		return err
+		asOf = now.AsOf()
+		return nil
 	})
-	return seq, err
+	return asOf, err
 }
 
 // listOrders returns a page of orders, the largest first. The total and the id of its last one
