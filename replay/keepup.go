@@ -28,9 +28,9 @@ func (s *Store) KeepUp(ctx context.Context) error {
 	}
 	catcher := s.tables.NewCatcher(plan.Request{Cause: plan.CatchUp, Policy: plan.Policy(policy)})
 	return s.publicError(s.feed.OnChange(ctx, func() (follow.Next, error) {
-		worked, err := catcher.Step(ctx)
-		if worked {
-			return follow.Next{Again: true}, err
+		round, err := catcher.Step(ctx)
+		if round.Worked {
+			return follow.Next{Again: true, Rest: follow.RestAfter(round.CaughtUp)}, err
 		}
 		return follow.Next{Again: s.db.CountsRecords(), After: live.RecountEvery}, err
 	}))

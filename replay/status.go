@@ -48,6 +48,18 @@ type Status struct {
 	Subscriptions []SubscriptionStatus `json:"subscriptions"`
 	// Erasures is the register of [Store.Erase], oldest first.
 	Erasures []Erasure `json:"erasures"`
+	// PassedOver is the records that single subscriptions have gone on without, or will.
+	PassedOver []PassedRecord `json:"passed_over"`
+}
+
+// PassedRecord is a record that one [Subscription] passes over. See [Store.PassOver].
+type PassedRecord struct {
+	Subscription string `json:"subscription"`
+	Seq          int64  `json:"seq"`
+	// Error is its last error. That is kept for a subscription's latest ten, and until an erasure.
+	Error string `json:"error"`
+	// Retrying says that [Store.Retry] has asked for it, and it has yet to be tried.
+	Retrying bool `json:"retrying"`
 }
 
 // SubscriptionStatus is how far a [Subscription] has got.
@@ -85,13 +97,18 @@ func (s *Store) Status(ctx context.Context) (status Status, err error) {
 		if err != nil {
 			return err
 		}
+		status.PassedOver, err = passedRecords(session)
+		if err != nil {
+			return err
+		}
 		status.Erasures, err = publicErasures(session)
 		return err
 	})
 	return status, err
 }
 
-// readStatus lists the schema's projections first, in their order. It leaves out the erasures.
+// readStatus lists the schema's projections first, in their order. It leaves out the erasures, and the
+// records that are passed over.
 func readStatus(session *catalog.Session) (Status, error) {
 	declared, err := session.Statuses()
 	if err != nil {
@@ -153,6 +170,15 @@ func subscriptionStatuses(session *catalog.Session) ([]SubscriptionStatus, error
 		statuses = append(statuses, status)
 	}
 	return statuses, nil
+}
+
+func passedRecords(session *catalog.Session) ([]PassedRecord, error) {
+	list, err := session.PassedOver().List()
+	records := []PassedRecord{}
+	for _, p := range list {
+		records = append(records, PassedRecord{Subscription: p.Subscription, Seq: p.Seq, Error: p.Cause, Retrying: p.Retry})
+	}
+	return records, err
 }
 
 // lags says how far each projection and subscription is from the head.

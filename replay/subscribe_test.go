@@ -3,6 +3,7 @@ package replay_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -152,5 +153,175 @@ func TestASubscriberLeavesAnUnknownKindToALaterBuild(t *testing.T) {
 		Check(t, later.Subscribe(ctx, m.subscription("mail", 3)))
 		stop()
 		Equal(t, m.seqs, []int64{1, 3})
+	})
+}
+
+func TestABatchStoresItsPositionSeldom(t *testing.T) {
+	Each(t, func(t *testing.T, db DB) {
+		store := db.Open(shop)
+		fill(t, store, 10)
+		var stored []int64
+		running, stop := context.WithCancel(ctx)
+		m := mailer{fail: func(seq int64) error {
+			stored = append(stored, Must(store.Status(ctx)).Subscriptions[0].Position)
+			if seq == 16 {
+				stop()
+			}
+			return nil
+		}}
+		batched := m.subscription("mail", 30)
+		batched.Batch = 4
+		Is(t, store.Subscribe(running, batched), context.Canceled)
+		Check(t, store.Subscribe(ctx, batched))
+		Equal(t, stored, []int64{0, 0, 0, 0, 10, 10, 16, 16, 16, 16}) // A clean stop repeats nothing.
+	})
+}
+
+func TestASubscriberOnAServerGoesOnBesideTheWriteLock(t *testing.T) {
+	store := Postgres(t).Open(shop)
+	var m mailer
+	Check(t, store.Subscribe(ctx, m.subscription("mail", Must(store.Append(ctx, open("a"))))))
+	appendAll(t, store, open("b"), open("c"))
+	locked := make(chan bool)
+	m.fail = func(seq int64) error {
+		if seq == 2 {
+			locked <- true
+			<-locked
+		}
+		return nil
+	}
+	m.start(t, store, "mail")
+	<-locked
+	Check(t, store.Write(ctx, func(*replay.Tx) error {
+		locked <- true
+		awaitSubscription(t, store, replay.SubscriptionStatus{Name: "mail", Position: 3})
+		return nil
+	}))
+}
+
+func awaitPassed(t *testing.T, store *replay.Store, want ...replay.PassedRecord) {
+	t.Helper()
+	Eventually(t, fmt.Sprint("the list is ", want), func() bool { return slices.Equal(Must(store.Status(ctx)).PassedOver, want) })
+}
+
+func TestAPoisonRecordIsPassedOverAndTriedAgain(t *testing.T) {
+	Each(t, func(t *testing.T, db DB) {
+		store := db.Open(shop)
+		appendAll(t, store, open("a"), open("b"), open("c"), open("d"), open("e"))
+		var mended atomic.Bool
+		var tries atomic.Int64
+		m := mailer{fail: func(seq int64) error {
+			if seq%2 == 0 && !mended.Load() {
+				return fmt.Errorf("try %d", tries.Add(1))
+			}
+			return nil
+		}}
+		impatient := m.subscription("mail", 5)
+		impatient.MaxFailures = 3
+		Check(t, store.Subscribe(ctx, impatient))
+		second, fourth := replay.PassedRecord{"mail", 2, "record 2 (opened): try 3", false}, replay.PassedRecord{"mail", 4, "record 4 (opened): try 6", false}
+		awaitPassed(t, store, second, fourth)
+		awaitSubscription(t, store, replay.SubscriptionStatus{Name: "mail", Position: 5})
+		var other mailer
+		Check(t, store.Subscribe(ctx, other.subscription("other", 5)))
+		Equal(t, [][]int64{m.seqs, other.seqs}, [][]int64{{1, 3, 5}, {1, 2, 3, 4, 5}})
+
+		Refused(t, Err(store.Retry(ctx, "mail", 3)), "has not passed over record 3")
+		Refused(t, Err(store.Retry(ctx, "male")), "no subscription named")
+		Equal(t, Must(store.Retry(ctx, "mail", 4)), []int64{4})
+		Equal(t, Must(store.Status(ctx)).PassedOver[1].Retrying, true)
+		stop := m.start(t, store, "mail")
+		fourth.Error = "record 4 (opened): try 7"
+		awaitPassed(t, store, second, fourth)
+
+		copied := SQLite(t)
+		Must(store.Copy(ctx, copied.Target, replay.CopyOptions{Until: new(int64(3))}))
+		awaitPassed(t, copied.Open(shop), replay.PassedRecord{Subscription: "mail", Seq: 2})
+		Must(store.Erase(ctx, replay.EraseOptions{Parts: map[int64][]capability.Part{2: {orderOf.With(order{"x"})}}, Reason: "asked"}))
+		awaitPassed(t, store, replay.PassedRecord{Subscription: "mail", Seq: 2}, replay.PassedRecord{Subscription: "mail", Seq: 4})
+
+		mended.Store(true)
+		Equal(t, Must(store.Retry(ctx, "mail")), []int64{2, 4})
+		awaitPassed(t, store)
+		stop()
+		Equal(t, m.seqs, []int64{1, 3, 5, 2, 4})
+	})
+}
+
+func TestAnOperatorPassesOverARecord(t *testing.T) {
+	Each(t, func(t *testing.T, db DB) {
+		store := db.Open(shop)
+		appendAll(t, store, open("a"), open("b"), open("c"), open("d"))
+		m := mailer{fail: func(seq int64) error {
+			if seq == 2 {
+				return errors.New("no")
+			}
+			return nil
+		}}
+		patient := m.subscription("mail", 4)
+		patient.Backoff = func(int) time.Duration { return time.Hour }
+		ended := make(chan error)
+		go func() { ended <- store.Subscribe(ctx, patient) }()
+		awaitSubscription(t, store, replay.SubscriptionStatus{"mail", 1, "record 2 (opened): no"})
+		Refused(t, Err(store.PassOver(ctx, "mail", 1)), "past record 1 already")
+		Refused(t, Err(store.PassOver(ctx, "mail", 9)), "no record 9")
+		Must(store.PassOver(ctx, "mail", 4))
+		Equal(t, Must(store.PassOver(ctx, "mail")), []int64{2})
+		Check(t, <-ended)
+		Equal(t, m.seqs, []int64{1, 3})
+		awaitSubscription(t, store, replay.SubscriptionStatus{Name: "mail", Position: 4})
+		awaitPassed(t, store, replay.PassedRecord{"mail", 2, "record 2 (opened): no", false}, replay.PassedRecord{Subscription: "mail", Seq: 4})
+		Refused(t, Err(store.PassOver(ctx, "mail")), "is not failing")
+		Check(t, store.Drop(ctx, "mail"))
+		Equal(t, db.Rows("SELECT projection FROM refold_positions WHERE projection LIKE '%mail'"), nil)
+	})
+}
+
+func TestManyPassedRecordsCostOtherTransactionsLittle(t *testing.T) {
+	db := SQLite(t)
+	store := db.Open(shop)
+	fill(t, store, 30)
+	m := mailer{fail: func(int64) error { return errors.New("down") }}
+	hasty := m.subscription("mail", 90)
+	hasty.MaxFailures = 1
+	Check(t, store.Subscribe(ctx, hasty))
+	passed := Must(store.Status(ctx)).PassedOver
+	Equal(t, []any{len(passed), passed[19].Error, passed[20].Error}, []any{30, "", "record 61 (opened): down"})
+	Equal(t, db.Rows("SELECT count(*) FROM refold_positions WHERE history = 'shop'"), []string{"14"})
+}
+
+// Whichever statement fails, and whoever else runs it, each order gets its gift once.
+func TestAProcessManagerActsExactlyOnce(t *testing.T) {
+	Each(t, func(t *testing.T, db DB) {
+		var statements atomic.Int64
+		statements.Store(-1000)
+		store := db.Hooked(shop, replay.Options{}, func(string) error {
+			if n := statements.Add(1); n > 0 && n%53 == 0 {
+				return replay.ErrUnavailable
+			}
+			return nil
+		})
+		sound := db.Open(shop)
+		fill(t, sound, 30)
+		statements.Store(0)
+		refuses := true
+		gifts := replay.Subscription{Name: "gifts", Query: capability.Query{Kinds: []*capability.Kind{opened}, Through: 90}, Batch: 3, MaxFailures: 5}
+		gifts.Backoff = func(int) time.Duration { return 0 }
+		gifts.HandleInTx = func(_ context.Context, tx *replay.Tx, r capability.Record) error {
+			id, _ := orderOf.Of(r)
+			_, err := tx.Append(add(id.ID, "gift", 1))
+			if err == nil && id.ID == "o7" && refuses {
+				_, err = tx.Append(open("o7")) // This duplicate shows only once the handler has returned.
+			}
+			return err
+		}
+		Check(t, store.Subscribe(ctx, gifts))
+		const given = "SELECT count(*), max(count) FROM lines WHERE sku = 'gift'"
+		Equal(t, db.Rows(given), []string{"29|1"})
+		Equal(t, Must(sound.Retry(ctx, "gifts")), []int64{22})
+		refuses = false
+		Check(t, store.Subscribe(ctx, gifts))
+		Equal(t, db.Rows(given), []string{"30|1"})
+		Clean(t, sound)
 	})
 }

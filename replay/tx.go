@@ -26,13 +26,17 @@ func (s *Store) Write(ctx context.Context, fn func(*Tx) error) error {
 	outcome := observe.Outcome{Err: errPanicked}
 	defer func() { end(outcome) }()
 	outcome.Err = s.publicError(s.tables.Write(ctx, func(w *live.Writer) error {
-		v := w.View(s.publicError)
-		defer v.End()
-		err := fn(&Tx{s.newSnapshot(v)})
+		err := s.withTx(w, fn)
 		outcome.Records = w.Appended()
 		return err
 	}))
 	return outcome.Err
+}
+
+func (s *Store) withTx(w *live.Writer, fn func(*Tx) error) error {
+	v := w.View(s.publicError)
+	defer v.End()
+	return fn(&Tx{s.newSnapshot(v)})
 }
 
 // errPanicked is what an observer is told of a write whose function never returned.

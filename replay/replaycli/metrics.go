@@ -35,6 +35,7 @@ var (
 	lagGauge         = gauge{"refold_projection_lag_seqs", "How far the projection is from the head."}
 	backlogGauge     = gauge{"refold_subscription_lag_seqs", "How far the subscription is from the head."}
 	unfinishedGauge  = gauge{"refold_erasures_unfinished", "How many erasures may have left their old bytes in the file."}
+	passedGauge      = gauge{"refold_subscription_passed_over", "Records that the subscription has passed over."}
 	failingGauge     = gauge{"refold_subscription_failing", "1 if the subscription cannot get past a record."}
 )
 
@@ -102,6 +103,7 @@ func (m *metrics) addStatus(status replay.Status) {
 	for _, s := range status.Subscriptions {
 		m.add(backlogGauge, max(0, status.Head-s.Position), "subscription", s.Name)
 		m.add(failingGauge, oneIf(s.Error != ""), "subscription", s.Name)
+		m.add(passedGauge, int64(len(passedBy(s.Name, status))), "subscription", s.Name)
 	}
 }
 

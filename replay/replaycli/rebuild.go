@@ -24,6 +24,7 @@ type rebuild struct {
 	status, follow, init bool
 	drop                 []string
 	into, source         string
+	poison               poisonFlags
 	restore              replay.RestoreOptions
 	until                until
 	copyOptions          replay.CopyOptions
@@ -51,6 +52,7 @@ func Rebuild(schema replay.Schema, options Options) {
 	flags.Var(skip, "skip", "leave the records `SEQ,FIRST-LAST,...` out of every replay")
 	flags.Var(unskip, "unskip", "put the records `SEQ,FIRST-LAST,...` back")
 	flags.StringSliceVar(&r.drop, "drop", nil, "remove the retired projections `NAME,...` and their tables, or forget subscriptions")
+	r.poison.addFlags(flags)
 	flags.StringVar(&r.into, "into", "", "leave DB alone; write its history and fresh projections to a new SQLite `FILE`")
 	r.until.addFlags(flags, "--into")
 	flags.StringVar(&r.restore.From, "restore", "", "check the SQLite copy `FILE`, and put it in place of DB, which is kept")
@@ -83,6 +85,8 @@ func (r *rebuild) chooseMode(flags *pflag.FlagSet) (mode, error) {
 		{flag: "status", with: []string{"only", "metrics"}, readOnly: true, run: r.showStatus},
 		{flag: "into", with: []string{"until", "until-time", "metrics"}, readOnly: true, run: r.copy},
 		{flag: "drop", run: r.dropRetired},
+		{flag: "pass-over", with: []string{"records"}, run: r.passOver},
+		{flag: "retry", with: []string{"records"}, run: r.retry},
 		{flag: "follow", with: []string{"online", "if-stale", "metrics"}, run: r.keepUp},
 		{with: []string{"only", "if-stale", "dry-run", "online", "skip", "unskip", "metrics"}, run: r.rebuild},
 	}
@@ -97,6 +101,8 @@ func (r *rebuild) chooseMode(flags *pflag.FlagSet) (mode, error) {
 		case !given(f) || slices.Contains(append(m.with, m.flag, "json", "timeout", "log", "quiet", "progress"), f.Name):
 		case f.Name == "source":
 			err = cli.Usage("--source needs --init")
+		case f.Name == "records":
+			err = cli.Usage("--records needs --pass-over NAME or --retry NAME")
 		case f.Name == "force":
 			err = cli.Usage("--force needs --restore FILE")
 		case m.flag == "":

@@ -62,6 +62,9 @@ func (r *rebuild) printStatus(status replay.Status) error {
 		out.Row(s.Name, state, strconv.FormatInt(s.Position, 10), cmp.Or(s.Error, "-"))
 	}
 	out.Row(fmt.Sprintf("the head is %d", status.Head))
+	for _, line := range describePassed(status) {
+		out.Row(line)
+	}
 	for _, p := range status.Problems {
 		out.Row(p.Detail + "; --if-stale restores them")
 	}

@@ -23,6 +23,9 @@ func (s *Session) CopyHistory(to backend.Tx, through int64) error {
 	if err := s.Register().copyTo(to, through); err != nil {
 		return err
 	}
+	if err := s.PassedOver().copyTo(to, through); err != nil {
+		return err
+	}
 	// A subscriber that is started on the copy must not do again what it has done.
 	for _, subscription := range s.Subscriptions().List() {
 		position := subscription.Position

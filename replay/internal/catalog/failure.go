@@ -13,6 +13,8 @@ import (
 type Failure struct {
 	Seq     int64
 	Message string
+	// Tries is how many times in a row a subscription has failed on it, or 0 if that is not known.
+	Tries int
 }
 
 const failurePrefix = "failure,"
@@ -32,7 +34,7 @@ func (f Failures) read(row string) (*Failure, error) {
 	if skipped, err := f.s.History().IsSkipped(note.Seq); skipped || err != nil {
 		return nil, err
 	}
-	return &Failure{Seq: note.Seq, Message: note.Fingerprint}, nil
+	return &Failure{Seq: note.Seq, Message: note.Fingerprint, Tries: int(note.Records)}, nil
 }
 
 // Note notes the record at which a projection has stopped.
@@ -41,7 +43,9 @@ func (f Failures) Note(p *Projection, failure Failure) error { return f.write(p.
 func (f Failures) write(row string, failure Failure) error {
 	const maxBytes = 1000 // Every transaction reads these rows.
 	message := strings.ReplaceAll(failure.Message[:min(len(failure.Message), maxBytes)], "\x00", " ")
-	return writePosition(f.s.Tx, f.s.Schema.Name, row, Position{Seq: failure.Seq, Fingerprint: strings.ToValidUTF8(message, "?")})
+	note := Position{Seq: failure.Seq, Fingerprint: strings.ToValidUTF8(message, "?"), Records: int64(failure.Tries)}
+	f.s.positions[row] = note
+	return writePosition(f.s.Tx, f.s.Schema.Name, row, note)
 }
 
 // clear removes what one build has noted of a projection, and what any has that a document does not list.
@@ -61,7 +65,7 @@ func (f Failures) clear(projection, tag string, d *document) error {
 func (f Failures) forgetOfProjections(spared []*Projection) error {
 	return f.remove(func(row string) bool {
 		isSpared := slices.ContainsFunc(spared, func(p *Projection) bool { return p.failureRow == failurePrefix+row })
-		return !isSpared && !strings.HasPrefix(row, subscriptionPrefix)
+		return !isSpared && !strings.HasPrefix(row, subscriptionPrefix) && !strings.HasPrefix(row, passedPrefix)
 	})
 }
 

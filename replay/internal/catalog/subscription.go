@@ -1,9 +1,14 @@
 package catalog
 
 import (
+	"context"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/refold/refold/internal/backend"
+	"github.com/refold/refold/internal/data"
 )
 
 // subscriptionPrefix starts the name of a subscription's row among the positions. As with a
@@ -30,8 +35,10 @@ func (all Subscriptions) Position(name string) (Position, bool) {
 
 // Failure returns what keeps a subscription from going on, or nil.
 func (all Subscriptions) Failure(name string) (*Failure, error) {
-	return all.s.Failures().read(failurePrefix + subscriptionPrefix + name)
+	return all.s.Failures().read(subscriptionFailureRow(name))
 }
+
+func subscriptionFailureRow(name string) string { return failurePrefix + subscriptionPrefix + name }
 
 // List returns every subscription, in order of name.
 func (all Subscriptions) List() []Subscription {
@@ -44,24 +51,68 @@ func (all Subscriptions) List() []Subscription {
 	return list
 }
 
-// Save stores a subscription's position, and its failure or the lack of one.
-func (all Subscriptions) Save(subscription Subscription, failure *Failure) error {
-	row := subscriptionPrefix + subscription.Name
-	if err := writePosition(all.s.Tx, all.s.Schema.Name, row, subscription.Position); err != nil {
+// Start gives a subscription that has never run its first position.
+func (all Subscriptions) Start(name string, at Position) error {
+	return writePosition(all.s.Tx, all.s.Schema.Name, subscriptionPrefix+name, at)
+}
+
+// NoteFailure notes what keeps a subscription from going on.
+func (all Subscriptions) NoteFailure(name string, failure Failure) error {
+	return all.s.Failures().write(subscriptionFailureRow(name), failure)
+}
+
+// Progress is a step that a subscriber has taken.
+type Progress struct {
+	Subscription string
+	From, To     Position
+	// EndsFailure says that a failure is noted, and no longer holds.
+	EndsFailure bool
+}
+
+// ErrMoved refuses progress that does not start at the stored position.
+var ErrMoved = errors.New("another process has moved the subscription")
+
+// Move stores a subscriber's progress.
+func (all Subscriptions) Move(p Progress) error {
+	_, err := p.store(all.s.Tx, all.s.Schema.Name)
+	return err
+}
+
+// MoveSubscription stores a subscriber's progress in a transaction of its own, which on a server does not
+// take the write lock. It returns the catalog's generation.
+func (d *Database) MoveSubscription(ctx context.Context, p Progress) (generation int64, err error) {
+	err = d.inTx(ctx, backend.Aside, func(tx backend.Tx) (err error) {
+		generation, err = p.store(tx, d.Schema.Name)
 		return err
+	})
+	return generation, err
+}
+
+// store compares and sets, so it is safe with the write lock or without.
+func (p Progress) store(tx backend.Tx, history string) (generation int64, err error) {
+	const sql = "UPDATE refold_positions SET seq = $1, fingerprint = $2, revision = revision + 1" +
+		" WHERE history = $3 AND projection = $4 AND seq = $5" +
+		" RETURNING (SELECT g.revision FROM refold_positions g WHERE g.history = $3 AND g.projection = '" + generationRow + "')"
+	row, err := backend.First(tx.Query(sql, data.Int(p.To.Seq), data.Text(p.To.storedFingerprint()),
+		data.Text(history), data.Text(subscriptionPrefix+p.Subscription), data.Int(p.From.Seq)))
+	if err != nil {
+		return 0, err
 	}
-	if failure != nil {
-		return all.s.Failures().write(failurePrefix+row, *failure)
+	if row == nil {
+		return 0, ErrMoved
 	}
-	if _, failed := all.s.positions[failurePrefix+row]; failed {
-		return all.s.Positions().delete(failurePrefix + row)
+	if p.EndsFailure {
+		err = deletePosition(tx, history, subscriptionFailureRow(p.Subscription))
 	}
-	return nil
+	return row[0].Int, err
 }
 
 // Drop forgets a subscription.
 func (all Subscriptions) Drop(name string) error {
-	if err := all.s.Positions().delete(failurePrefix + subscriptionPrefix + name); err != nil {
+	if err := all.s.PassedOver().removeAll(name); err != nil {
+		return err
+	}
+	if err := all.s.Positions().delete(subscriptionFailureRow(name)); err != nil {
 		return err
 	}
 	return all.s.Positions().delete(subscriptionPrefix + name)

@@ -29,6 +29,15 @@ type Next struct {
 	// Again asks for another look After so long, even if nothing changes.
 	Again bool
 	After time.Duration
+	// Rest comes before the next look, whatever changes meanwhile.
+	Rest time.Duration
+}
+
+// RestAfter returns the rest of background work that has caught up with so many new records. Where appends
+// come fast, that makes its batches larger, and leaves them more of the machine. It delays a lone one by nothing.
+func RestAfter(records int64) time.Duration {
+	const each, most = time.Millisecond, 50
+	return each * time.Duration(min(max(0, records-1), most))
 }
 
 // isTransient reports an error that a later try may well not meet.
@@ -56,6 +65,9 @@ func (f *Feed) OnChange(ctx context.Context, look func() (Next, error)) error {
 			return err
 		case next.Again:
 			again = time.After(next.After)
+		}
+		if next.Rest > 0 {
+			_ = backend.Sleep(ctx, next.Rest) // If ctx ends, the wait below says so.
 		}
 		select {
 		case <-ctx.Done():

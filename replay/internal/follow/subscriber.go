@@ -3,18 +3,19 @@ package follow
 import (
 	"context"
 	"errors"
-	"fmt"
+	"slices"
 	"time"
 
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/history"
-	"github.com/refold/refold/internal/observe"
 	"github.com/refold/refold/replay/internal/catalog"
 	"github.com/refold/refold/replay/internal/live"
 )
 
-// errTakenOver ends a subscriber that no longer has its subscription to itself.
-var errTakenOver = errors.New("the subscription's lock was lost")
+// This file is a subscriber's loop: it reads pages of records, and keeps the position.
+
+// errLockLost ends a subscriber that no longer has its subscription to itself.
+var errLockLost = errors.New("the subscription's lock was lost")
 
 var errUnknownKind = errors.New("the build that runs the subscription lacks this kind; run one that has it, or list it in RetiredKinds")
 
@@ -24,19 +25,23 @@ type subscriber struct {
 	subscription Subscription
 	lock         backend.Lock
 
-	// passed is how far it has got, and saved is what the store has been told of that, and when.
-	passed, saved catalog.Position
-	savedAt       time.Time
-	unsaved       bool // a record has been delivered since
-	failures      int  // in a row
+	// reached is how far it has got, and saved is what the store has been told of that, and when.
+	reached, saved catalog.Position
+	savedAt        time.Time
+	unsaved        int // how many records have been delivered since
+	// failure is the one that the store has a note of, or nil.
+	failure *catalog.Failure
 
 	// generation is the catalog's when the page was read. Once outdated, its records may have been erased.
 	generation int64
 	outdated   bool
+	// passes has the records to pass over, and retries those to try again, as of that generation.
+	passes  map[int64]bool
+	retries []catalog.Passed
 }
 
 // resume finds the subscription's position, or gives a new one its first.
-func (sub *subscriber) resume(session *catalog.Session) error {
+func (sub *subscriber) resume(session *catalog.Session) (err error) {
 	if err := session.Evolve(); err != nil { // An adopted log may have no catalog yet.
 		return err
 	}
@@ -45,28 +50,24 @@ func (sub *subscriber) resume(session *catalog.Session) error {
 	if after := sub.subscription.Query.After; !found && after != history.Start {
 		stored.Seq = after
 	}
-	sub.passed = catalog.Position{Seq: stored.Seq, Fingerprint: stored.Fingerprint}
-	sub.saved = sub.passed
-	failure, err := session.Subscriptions().Failure(name)
-	if err != nil {
-		return err
+	sub.reached = catalog.Position{Seq: stored.Seq, Fingerprint: stored.Fingerprint}
+	sub.saved = sub.reached
+	if !found {
+		return session.Subscriptions().Start(name, sub.reached)
 	}
-	if failure != nil {
-		sub.failures = 1
-	}
-	return session.Subscriptions().Save(catalog.Subscription{Name: name, Position: sub.passed}, failure)
+	sub.failure, err = session.Subscriptions().Failure(name)
+	return err
 }
 
 // deliverAll delivers the records up to the head.
 func (sub *subscriber) deliverAll(ctx context.Context) (Next, error) {
-	if sub.unsaved { // The last try failed, and only one record may be in doubt at a time.
-		if err := sub.save(ctx, nil); err != nil {
-			return Next{}, err
-		}
+	if err := sub.saveIfFull(ctx); err != nil { // The last try may have failed.
+		return Next{}, err
 	}
+	before := sub.reached.Seq
 	f := sub.newFollower()
 	finished, err := sub.deliverPages(ctx, f)
-	bad, unreadable := errors.AsType[*history.RecordError](err)
+	bad, unreadable := errors.AsType[unreadableError](err)
 	if unreadable {
 		// A record that cannot be read spoils its page, but those before it are still delivered.
 		f = sub.newFollower()
@@ -79,9 +80,16 @@ func (sub *subscriber) deliverAll(ctx context.Context) (Next, error) {
 	case !finished:
 		return Next{Again: true}, nil
 	case unreadable:
-		return Next{Again: true}, sub.fail(ctx, bad)
+		return Next{Again: true}, sub.fail(ctx, bad.RecordError)
 	}
-	return sub.saveIfDue(ctx, f.done)
+	next, err := sub.saveIfDue(ctx, f.done)
+	if sub.hasRetryDue() {
+		return Next{Again: true}, err
+	}
+	if sub.subscription.Batch > 1 {
+		next.Rest = RestAfter(sub.reached.Seq - before)
+	}
+	return next, err
 }
 
 // deliverPages reads each page in a snapshot of its own, and delivers it outside that. It reports
@@ -89,24 +97,23 @@ func (sub *subscriber) deliverAll(ctx context.Context) (Next, error) {
 func (sub *subscriber) deliverPages(ctx context.Context, f *follower) (finished bool, err error) {
 	for more := true; more; {
 		var page []delivery
-		err := sub.feed.read(ctx, func(v *live.View) (err error) {
-			sub.generation = v.Session.Generation()
-			page, more, err = sub.readDeliveries(f, v)
-			return err
-		})
+		page, more, err = sub.readPage(ctx, f)
+		if sub.hasRetryDue() {
+			return false, sub.retryNext(ctx)
+		}
 		if err != nil {
 			return false, err
 		}
-		for _, d := range page {
-			if err := sub.deliver(ctx, d); err != nil {
-				return false, err
-			}
-			if sub.outdated || sub.failures > 0 {
-				return false, nil
-			}
+		page = slices.DeleteFunc(page, func(d delivery) bool { return sub.passes[d.position.Seq] })
+		whole, err := sub.deliverPage(ctx, page)
+		if err != nil {
+			return false, err
+		}
+		if !whole {
+			return false, nil
 		}
 		if f.query.After != history.Start {
-			sub.passed = catalog.Position{Seq: f.query.After, Fingerprint: f.mark}
+			sub.reached = catalog.Position{Seq: f.query.After, Fingerprint: f.mark}
 		}
 	}
 	return true, nil
@@ -115,8 +122,8 @@ func (sub *subscriber) deliverPages(ctx context.Context, f *follower) (finished 
 // newFollower marks only headers, since a stored fingerprint must outlast a change to the capabilities.
 func (sub *subscriber) newFollower() *follower {
 	f := newFollower(sub.subscription.Query)
-	f.query.After = sub.passed.After()
-	f.mark = sub.passed.Fingerprint
+	f.query.After = sub.reached.After()
+	f.mark = sub.reached.Fingerprint
 	return f
 }
 
@@ -124,6 +131,42 @@ func (sub *subscriber) newFollower() *follower {
 type delivery struct {
 	record   history.Record
 	position catalog.Position
+}
+
+func (sub *subscriber) readPage(ctx context.Context, f *follower) (page []delivery, more bool, err error) {
+	err = sub.feed.read(ctx, func(v *live.View) (err error) {
+		if err := sub.refresh(v.Session); err != nil {
+			return err
+		}
+		page, more, err = sub.readDeliveries(f, v)
+		return err
+	})
+	if bad, isBad := errors.AsType[*history.RecordError](err); isBad {
+		return nil, false, unreadableError{bad}
+	}
+	return page, more, err
+}
+
+// unreadableError is a record that a page cannot be read past. A write may meet other bad records, which are not the subscriber's.
+type unreadableError struct{ *history.RecordError }
+
+// refresh takes in what operators have asked, if the catalog has changed.
+func (sub *subscriber) refresh(session *catalog.Session) error {
+	sub.outdated = false
+	if session.Generation() == sub.generation {
+		return nil
+	}
+	list, err := session.PassedOver().Of(sub.subscription.Name)
+	if err != nil {
+		return err
+	}
+	sub.generation = session.Generation()
+	sub.passes = map[int64]bool{}
+	for _, p := range list {
+		sub.passes[p.Seq] = true
+	}
+	sub.retries = slices.DeleteFunc(list, func(p catalog.Passed) bool { return !p.Retry })
+	return nil
 }
 
 func (sub *subscriber) readDeliveries(f *follower, v *live.View) (page []delivery, more bool, err error) {
@@ -137,94 +180,65 @@ func (sub *subscriber) readDeliveries(f *follower, v *live.View) (page []deliver
 	}
 	records, more, err := f.nextPage(v)
 	for _, r := range records {
-		mark, err := v.Session.History().Fingerprint(f.marked, r.Header.Seq)
+		position, err := positionAt(v.Session, r.Header.Seq)
 		if err != nil {
 			return nil, false, err
 		}
-		page = append(page, delivery{r, catalog.Position{Seq: r.Header.Seq, Fingerprint: mark}})
+		page = append(page, delivery{r, position})
 	}
 	return page, more, err
 }
 
-func (sub *subscriber) deliver(ctx context.Context, d delivery) error {
-	if err := sub.lock.Check(); err != nil {
-		return fmt.Errorf("%w: %s", errTakenOver, err.Error())
-	}
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	if err := sub.handle(ctx, d.record); err != nil {
-		return sub.fail(ctx, &history.RecordError{Seq: d.record.Header.Seq, Kind: d.record.Header.Kind, Err: err})
-	}
-	sub.passed = d.position
-	sub.unsaved = true
-	// It is noted even if ctx has just ended, so that a clean stop repeats nothing.
-	return sub.save(context.WithoutCancel(ctx), nil)
+func positionAt(session *catalog.Session, seq int64) (catalog.Position, error) {
+	mark, err := session.History().Fingerprint(nil, seq)
+	return catalog.Position{Seq: seq, Fingerprint: mark}, err
 }
 
-func (sub *subscriber) handle(ctx context.Context, r history.Record) (err error) {
-	ctx, end := sub.feed.DB.Observer.Start(ctx, observe.Deliver)
-	defer func() {
-		if value := recover(); value != nil {
-			err = fmt.Errorf("the subscriber panicked: %v", value)
-		}
-		end(observe.Outcome{Err: err, Records: 1, Subject: observe.Subscription(sub.subscription.Name)})
-	}()
-	return sub.subscription.Handle(ctx, r)
-}
-
-// fail notes a failure, and waits. The record is then read again, in case it has been skipped.
-func (sub *subscriber) fail(ctx context.Context, cause *history.RecordError) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	sub.feed.DB.Logger.WarnContext(ctx, "a subscriber failed", "subscription", sub.subscription.Name, "error", cause)
-	if err := sub.save(ctx, &catalog.Failure{Seq: cause.Seq, Message: cause.Error()}); err != nil {
-		return err
-	}
-	if errors.Is(cause, errUnknownKind) {
-		return cause // That gives up the lock.
-	}
-	return backend.Sleep(ctx, sub.subscription.Backoff(sub.failures))
-}
-
-// saveIfDue notes how far the subscriber has looked past records that it does not want. It does so only
-// now and then, or each append would cost a second commit.
+// saveIfDue saves the position of a subscriber that has caught up. If it has only looked past records that
+// it does not want, it does so just now and then, or each append would cost a second commit.
 func (sub *subscriber) saveIfDue(ctx context.Context, done bool) (Next, error) {
 	const pause = time.Second
-	if wait := pause - time.Since(sub.savedAt); sub.passed != sub.saved && wait > 0 && !done {
+	if sub.reached == sub.saved {
+		return Next{Done: done}, nil
+	}
+	wait := pause - time.Since(sub.savedAt)
+	if wait > 0 && !done && sub.unsaved == 0 && sub.failure == nil {
 		return Next{Again: true, After: wait}, nil
 	}
-	if sub.passed != sub.saved {
-		if err := sub.save(ctx, nil); err != nil {
-			return Next{}, err
-		}
+	return Next{Done: done}, sub.save(ctx)
+}
+
+func (sub *subscriber) saveIfFull(ctx context.Context) error {
+	if sub.unsaved < sub.subscription.Batch {
+		return nil
 	}
-	return Next{Done: done}, nil
+	return sub.save(ctx)
 }
 
 // save stores the position, unless another process has moved it.
-func (sub *subscriber) save(ctx context.Context, failure *catalog.Failure) error {
-	err := sub.feed.DB.Transact(ctx, backend.Write, func(session *catalog.Session) error {
-		stored, _ := session.Subscriptions().Position(sub.subscription.Name)
-		if stored.Seq != sub.saved.Seq && stored.Seq != sub.passed.Seq {
-			return errTakenOver
-		}
-		sub.outdated = session.Generation() != sub.generation
-		if sub.outdated && failure != nil {
-			failure.Message = fmt.Sprintf("record %d failed, and will be read again", failure.Seq) // The cause may quote an erased value.
-		}
-		return session.Subscriptions().Save(catalog.Subscription{Name: sub.subscription.Name, Position: sub.passed}, failure)
-	})
+func (sub *subscriber) save(ctx context.Context) error {
+	generation, err := sub.feed.DB.MoveSubscription(context.WithoutCancel(ctx), sub.progressTo(sub.reached))
 	if err != nil {
 		return err
 	}
-	sub.saved = sub.passed
-	sub.unsaved = false
-	sub.savedAt = time.Now()
-	sub.failures++
-	if failure == nil {
-		sub.failures = 0
-	}
+	sub.outdated = generation != sub.generation
+	sub.noteSaved(sub.reached)
 	return nil
+}
+
+// progressTo returns the step from the stored position to another.
+func (sub *subscriber) progressTo(to catalog.Position) catalog.Progress {
+	ends := sub.failure != nil && sub.failure.Seq <= to.Seq
+	return catalog.Progress{Subscription: sub.subscription.Name, From: sub.saved, To: to, EndsFailure: ends}
+}
+
+// noteSaved is told once the step to a position has been committed.
+func (sub *subscriber) noteSaved(to catalog.Position) {
+	if sub.progressTo(to).EndsFailure {
+		sub.failure = nil
+	}
+	sub.reached = to
+	sub.saved = to
+	sub.unsaved = 0
+	sub.savedAt = time.Now()
 }

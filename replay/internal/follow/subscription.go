@@ -9,16 +9,20 @@ import (
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/history"
 	"github.com/refold/refold/replay/internal/catalog"
+	"github.com/refold/refold/replay/internal/live"
 )
 
 // This file sees that one process at a time runs a subscription.
 
 // Subscription is a side effect that follows history. replay.Subscription documents its fields.
 type Subscription struct {
-	Name    string
-	Query   history.Query
-	Handle  func(context.Context, history.Record) error
-	Backoff func(failures int) time.Duration
+	Name  string
+	Query history.Query
+	// One of these two is set. The second is given the write transaction that moves the position.
+	Handle             func(context.Context, history.Record) error
+	HandleInTx         func(context.Context, *live.Writer, history.Record) error
+	Batch, MaxFailures int
+	Backoff            func(failures int) time.Duration
 }
 
 // Subscribe runs a subscription, or stands by for it, until ctx ends or it passes its query's Through.
@@ -33,7 +37,7 @@ func (f *Feed) Subscribe(ctx context.Context, subscription Subscription) error {
 			return ctx.Err()
 		case errors.Is(err, errUnknownKind):
 			pause = 5 * time.Second // That leaves the lock to a build that has the kind.
-		case isTransient(err) || errors.Is(err, errTakenOver):
+		case isTransient(err) || errors.Is(err, errLockLost) || errors.Is(err, catalog.ErrMoved):
 			f.DB.Logger.WarnContext(ctx, "a subscription will resume", "subscription", subscription.Name, "error", err)
 		case err != nil:
 			return err
@@ -64,6 +68,9 @@ func (f *Feed) subscribeIfFree(ctx context.Context, subscription Subscription) (
 		return false, err
 	}
 	err = f.OnChange(ctx, func() (Next, error) { return sub.deliverAll(ctx) })
+	if sub.unsaved > 0 { // It is noted even if ctx has ended, so that a clean stop repeats nothing.
+		_ = sub.save(ctx)
+	}
 	return err == nil, err
 }
 

@@ -51,6 +51,7 @@ func (c *Catcher) fold(ctx context.Context, member plan.Member) error {
 		return err
 	}
 	if !stored || !b.reached {
+		c.fellShort = true
 		return db.Yield(ctx)
 	}
 	c.request.Trouble.Noted(b.step, func(projection string, cause error) { db.ReportStop(ctx, projection, cause) })

@@ -27,6 +27,8 @@ type Catcher struct {
 	request    plan.Request
 	recounted  time.Time
 	generation int64                      // the catalog's, at the last decision
+	lastHead   int64                      // at the last call of Step
+	fellShort  bool                       // a batch of this round has not reached the end of its step
 	refusal    error                      // the first that a plan has had
 	sizes      map[string]*fold.BatchSize // by the first member of a step
 }
@@ -64,14 +66,27 @@ func (c *Catcher) Finish(ctx context.Context) error {
 	}
 }
 
-// Step does one round, and reports whether there was anything to do. A deferred projection that has
-// stopped is no error. Any other trouble is, once the rest have caught up.
-func (c *Catcher) Step(ctx context.Context) (worked bool, err error) {
-	decided, _, err := c.round(ctx)
+// Round is what one call of Step did.
+type Round struct {
+	Worked bool // there was something to do
+	// CaughtUp is by how many seqs the head has moved since the round before, if every step reached it.
+	CaughtUp int64
+}
+
+// Step does one round. A deferred projection that has stopped is no error. Any other trouble is, once the
+// rest have caught up.
+func (c *Catcher) Step(ctx context.Context) (Round, error) {
+	c.fellShort = false
+	decided, head, err := c.round(ctx)
 	if err == nil && c.refusal != nil {
 		err = c.Finish(ctx)
 	}
-	return len(decided.Steps) > 0, err
+	round := Round{Worked: len(decided.Steps) > 0}
+	if round.Worked && !c.fellShort {
+		round.CaughtUp = head - c.lastHead
+	}
+	c.lastHead = head
+	return round, err
 }
 
 // round returns the plan that it has carried out, and the head at which that was made.

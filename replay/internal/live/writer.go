@@ -41,6 +41,9 @@ func (t *Tables) newWriter(session *catalog.Session, statuses catalog.Statuses, 
 	return w, session.Evolve()
 }
 
+// Session returns the transaction.
+func (w *Writer) Session() *catalog.Session { return w.session }
+
 // Appended returns how many records have been appended.
 func (w *Writer) Appended() int64 { return w.appended }
 
