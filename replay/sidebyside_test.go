@@ -317,3 +317,25 @@ func TestARollbackCanBeRolledForward(t *testing.T) {
 		})
 	}
 }
+
+func TestASingleReadNoticesThatItsTableHasMoved(t *testing.T) {
+	Each(t, func(t *testing.T, db DB) {
+		older := db.Open(shop, beside)
+		fill(t, older, 1)
+		ink := func(store *replay.Store) (int64, error) {
+			found, _, err := lines.Get(store.Latest(ctx), lineKey{"o0", "ink"})
+			return found.Count, err
+		}
+		Equal(t, Must(ink(older)), 2)
+		later := db.Open(build(2, "b", 10), beside)
+		Equal(t, []int64{Must(ink(older)), Must(ink(later))}, []int64{2, 20})
+		Equal(t, len(All(lines.Select(older.Latest(ctx), typedtable.Query{}))), 2)
+		for range lines.Select(later.Latest(ctx), typedtable.Query{}) {
+			break
+		}
+		strict := db.Open(build(2, "b", 10), replay.Options{OnStale: replay.RefuseStale})
+		Equal(t, Must(ink(strict)), 20)
+		db.Exec("DELETE FROM refold_positions WHERE projection = 'stock'")
+		_ = As[*replay.StaleError](t, Err(ink(strict)))
+	})
+}

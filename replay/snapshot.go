@@ -16,9 +16,10 @@ import (
 	"github.com/refold/refold/internal/table"
 	"github.com/refold/refold/replay/internal/catalog"
 	"github.com/refold/refold/replay/internal/live"
+	"github.com/refold/refold/typedtable"
 )
 
-type readerBox = link.Box[table.Reader]
+type readerBox = link.Box[table.Source]
 
 // Snapshot is one consistent state of the store. It is a typedtable.Reader.
 type Snapshot struct {
@@ -37,7 +38,13 @@ func (s *Store) Read(ctx context.Context, fn func(*Snapshot) error) error {
 	})
 }
 
-func (s *Store) newSnapshot(v *live.View) Snapshot { return Snapshot{link.Hide[table.Reader](v), s, v} }
+// Latest returns a reader for single reads, as in orders.Get(store.Latest(ctx), id). Each call of a
+// table's Get or Select sees a snapshot of its own, which on PostgreSQL takes one round trip.
+func (s *Store) Latest(ctx context.Context) typedtable.Reader {
+	return link.Hide(s.tables.Latest(ctx, s.publicError))
+}
+
+func (s *Store) newSnapshot(v *live.View) Snapshot { return Snapshot{link.Hide[table.Source](v), s, v} }
 
 // Head returns the seq of the latest record, or 0 if there is none.
 func (s *Snapshot) Head() int64 { return s.view.Head() }

@@ -2,6 +2,7 @@ package replay
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 
 	"github.com/jmoiron/sqlx"
@@ -59,3 +60,8 @@ func (tx *Tx) Append(r capability.Record) (int64, error) {
 // untouched, so they use the database's own placeholders. Rolling back to a savepoint
 // undoes the records appended since, with their rows.
 func (tx *Tx) SQL() sqlx.ExtContext { return tx.view.SQL() }
+
+// SQLTx is [Tx.SQL] for a library that wants a *sql.Tx, as sqlc's queries and River's InsertTx do.
+// The transaction is still the Write's to end, so a call of its Commit or Rollback fails the Write.
+// For a pgx.Tx, see postgres.Tx.
+func (tx *Tx) SQLTx() *sql.Tx { return tx.view.SQLTx() }

@@ -1,20 +1,25 @@
 package replay_test
 
 import (
+	"context"
+	"database/sql"
 	"errors"
 	"fmt"
+	"io"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jmoiron/sqlx"
 
 	"github.com/refold/refold/capability"
 	. "github.com/refold/refold/internal/dev/dbtest"
 	"github.com/refold/refold/projection"
 	"github.com/refold/refold/replay"
+	"github.com/refold/refold/replay/postgres"
 	"github.com/refold/refold/typedtable"
 )
 
@@ -373,4 +378,69 @@ func TestAPutWritesOnlyTheColumnsThatChanged(t *testing.T) {
 		Equal(t, db.Rows("SELECT sku FROM written"), []string{"ink"})
 		Clean(t, store)
 	})
+}
+
+func TestALibraryThatWantsASQLTxJoinsAWrite(t *testing.T) {
+	Each(t, func(t *testing.T, db DB) {
+		store := db.Open(shop)
+		db.Exec("CREATE TABLE jobs (n bigint, note text)")
+		var kept *sql.Tx
+		write := func(end func(*sql.Tx) error) error {
+			return store.Write(ctx, func(tx *replay.Tx) error {
+				kept = tx.SQLTx()
+				insert := Must(kept.PrepareContext(ctx, "INSERT INTO jobs SELECT sum(count), $1 FROM lines"))
+				defer insert.Close()
+				Must(tx.Append(add("o", "ink", 2)))
+				Equal(t, Must(Must(insert.ExecContext(ctx, sql.NullString{})).RowsAffected()), 1)
+				Must(kept.ExecContext(ctx, "SAVEPOINT doubt"))
+				Must(tx.Append(add("o", "ink", 3)))
+				var n int64
+				var note *string
+				Check(t, kept.QueryRowContext(ctx, "SELECT n + count, note FROM jobs, lines").Scan(&n, &note))
+				Equal(t, []any{n, note}, []any{int64(7), (*string)(nil)})
+				Must(kept.ExecContext(ctx, "ROLLBACK TO doubt"))
+				Is(t, kept.QueryRowContext(ctx, "SELECT 1 FROM jobs WHERE n = 0").Scan(&n), sql.ErrNoRows)
+				_ = end(kept)
+				return nil
+			})
+		}
+		Refused(t, write((*sql.Tx).Commit), "the Write's to end")
+		Refused(t, write((*sql.Tx).Rollback), "the Write's to end")
+		Check(t, write(func(tx *sql.Tx) error { return Err(tx.QueryContext(ctx, "SELECT * FROM jobs")) })) // These rows are left open.
+		Is(t, Err(kept.ExecContext(ctx, "DELETE FROM jobs")), sql.ErrTxDone)
+		Equal(t, db.Rows("SELECT n, count FROM jobs, lines"), []string{"2|2"})
+		Clean(t, store)
+	})
+}
+
+func TestALibraryThatWantsAPgxTxJoinsAWrite(t *testing.T) {
+	Refused(t, SQLite(t).Open(shop).Write(ctx, func(tx *replay.Tx) error { return Err(postgres.Tx(tx)) }), "not on PostgreSQL")
+	db := Postgres(t)
+	store := db.Open(shop)
+	db.Exec("CREATE TABLE jobs (n bigint)")
+	var kept pgx.Tx
+	write := func(end func(pgx.Tx, context.Context) error) error {
+		return store.Write(ctx, func(tx *replay.Tx) error {
+			kept = Must(postgres.Tx(tx))
+			Must(tx.Append(add("o", "ink", 2)))
+			var batch pgx.Batch
+			batch.Queue("INSERT INTO jobs SELECT count FROM lines")
+			Check(t, kept.SendBatch(ctx, &batch).Close())
+			Is(t, pgx.BeginFunc(ctx, kept, func(inner pgx.Tx) error {
+				Must(tx.Append(add("o", "ink", 3)))
+				Must(inner.CopyFrom(ctx, pgx.Identifier{"jobs"}, []string{"n"}, pgx.CopyFromRows([][]any{{9}})))
+				Equal(t, Must(pgx.CollectRows(Must(inner.Query(ctx, "SELECT n + count FROM jobs, lines ORDER BY 1")), pgx.RowTo[int64])), []int64{7, 14})
+				Must(tx.Append(add("o", "ink", 4)))
+				return io.EOF
+			}), io.EOF)
+			Equal(t, Must(tx.Append(add("o", "ink", 1))), 2)
+			_ = end(kept, ctx)
+			return nil
+		})
+	}
+	Refused(t, write(pgx.Tx.Commit), "the Write's to end")
+	Check(t, write(func(pgx.Tx, context.Context) error { return nil }))
+	Refused(t, kept.QueryRow(ctx, "SELECT 1").Scan(new(int)), "has ended")
+	Equal(t, db.Rows("SELECT n, count FROM jobs, lines"), []string{"2|3"})
+	Clean(t, store)
 }

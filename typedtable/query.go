@@ -11,8 +11,8 @@ import (
 	"github.com/refold/refold/internal/table"
 )
 
-// Reader is what a table is read through: a *replay.Snapshot or a *replay.Tx.
-// In a write transaction, reads see the records appended so far.
+// Reader is what a table is read through: a *replay.Snapshot, a *replay.Tx, or what
+// Store.Latest returns. In a write transaction, reads see the records appended so far.
 type Reader interface{ link.Boxed[link.Reader] }
 
 // Query narrows a [Table.Select]. The zero Query is every row, in key order.
@@ -57,7 +57,11 @@ func (t *Table[K, R]) Get(from Reader, key K) (row R, found bool, err error) {
 	if err != nil {
 		return row, false, err
 	}
-	packed, err := getPacked(link.Open(from), t.table, packedKey)
+	var packed string
+	err = link.Open(from).Read(func(r table.Reader) (err error) {
+		packed, err = getPacked(r, t.table, packedKey)
+		return err
+	})
 	if err != nil || packed == "" {
 		return row, false, err
 	}
@@ -85,18 +89,26 @@ func getPacked(from table.Reader, t *table.Table, key []byte) (string, error) {
 func (t *Table[K, R]) Select(from Reader, q Query) iter.Seq2[R, error] {
 	return func(yield func(R, error) bool) {
 		var row R
-		rows, err := selectRows(link.Open(from), t.table, q)
+		err := link.Open(from).Read(func(r table.Reader) error {
+			rows, err := selectRows(r, t.table, q)
+			if err != nil {
+				return err
+			}
+			for values, err := range rows {
+				if err == nil {
+					err = t.codec.Decode(&row, 0, values)
+				}
+				if err != nil {
+					return err
+				}
+				if !yield(row, nil) {
+					break
+				}
+			}
+			return nil
+		})
 		if err != nil {
 			yield(row, err)
-			return
-		}
-		for values, err := range rows {
-			if err == nil {
-				err = t.codec.Decode(&row, 0, values)
-			}
-			if !yield(row, err) || err != nil {
-				return
-			}
 		}
 	}
 }

@@ -146,6 +146,15 @@ type Tx interface {
 	Rollback()
 }
 
+// Lender is a write transaction as a caller's own statements reach it.
+type Lender interface {
+	// Lend returns the connection, ready for a statement, which will see the rows of every record appended so far.
+	Lend(query string) (*sqlx.Conn, error)
+	// RefuseToEnd is for a caller who commits or rolls back. It returns why not, and fails the transaction,
+	// since that caller would otherwise be wrong about its outcome.
+	RefuseToEnd() error
+}
+
 // Readers keeps snapshots apart from a transaction that replaces or drops tables, in a database where
 // an open snapshot would notice that. They meet at some table, which may be any.
 type Readers interface {

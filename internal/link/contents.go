@@ -10,5 +10,5 @@ type (
 	// Use is what a capability.Use hides.
 	Use = history.Use
 	// Reader is what a typedtable.Reader hides.
-	Reader = table.Reader
+	Reader = table.Source
 )

@@ -114,6 +114,12 @@ func (t *Table) Select(conditions []string) string {
 	return "SELECT " + backend.List("t.", t.Shape.Names()) + " FROM " + backend.Quote(t.Shape.Name) + " t" + backend.Where(conditions)
 }
 
+// Source is what a table is read through.
+type Source interface {
+	// Read runs fn, which makes one read. If that fails before it has given a row, fn may be run again.
+	Read(fn func(Reader) error) error
+}
+
 // Reader is a transaction as reads of tables and of history see it.
 type Reader interface {
 	// Locate returns a declared table under the name that holds this build's rows. The

@@ -48,7 +48,7 @@ var mayImport = map[string]string{
 	"replay/internal/plan":    "backend table history catalog",
 	"replay/internal/live":    "data backend observe table history fold catalog plan rebuild",
 	"replay/internal/follow":  "data backend observe wake history catalog live",
-	"replay":                  "data advice backend document observe wake progress pipeline sqlite table history fold link target capability projection catalog plan rebuild live follow compare",
+	"replay":                  "data advice backend document observe wake progress pipeline sqlite table history fold link target typedtable capability projection catalog plan rebuild live follow compare",
 	"replay/postgres":         "data advice backend spill link replay",
 	"replay/replaytest":       "backend link typedtable capability replay",
 	"replay/replayotel":       "observe link capability replay",

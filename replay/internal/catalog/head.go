@@ -26,20 +26,27 @@ func (s *Session) readPositions() error {
 
 // readHead needs only one statement, with the positions or without, unless the log is elsewhere.
 func (s *Session) readHead(withPositions bool) error {
-	s.positions = make(map[string]Position, len(s.Schema.Projections)+1)
 	if s.state.stored.Tables[s.Schema.Layout.Header.Name] == nil {
+		s.positions = map[string]Position{}
 		return nil
 	}
-	var args backend.Args
-	head := s.Schema.History.SelectHead(&s.state.stored, s.seen, &args)
 	var headRow []data.Value
 	if s.Log != s.Tx {
 		var err error
-		headRow, err = backend.First(s.Log.Query("SELECT " + head))
+		headRow, err = backend.First(s.Log.Query("SELECT " + s.Schema.History.SelectHead(&s.state.stored, s.seen, new(backend.Args))))
 		if err != nil {
 			return err
 		}
-		head = "NULL" + strings.Repeat(", NULL", history.HeadColumns-1)
+	}
+	q := s.headQuery(withPositions)
+	return s.takeHead(s.Tx.Query(q.SQL, q.Args...), headRow, withPositions)
+}
+
+func (s *Session) headQuery(withPositions bool) backend.Query {
+	var args backend.Args
+	head := "NULL" + strings.Repeat(", NULL", history.HeadColumns-1)
+	if s.Log == s.Tx {
+		head = s.Schema.History.SelectHead(&s.state.stored, s.seen, &args)
 	}
 	sql := "SELECT " + head
 	if withPositions {
@@ -47,7 +54,13 @@ func (s *Session) readHead(withPositions bool) error {
 		sql += ", projection, seq, revision, fingerprint FROM (SELECT 1) one" +
 			" LEFT JOIN refold_positions ON history = " + args.Add(data.Text(s.Schema.Name)) + " || ''"
 	}
-	for row, err := range s.Tx.Query(sql, args...) {
+	return backend.Query{SQL: sql, Args: args}
+}
+
+// takeHead reads the result of headQuery. headRow is the log's, if that is elsewhere.
+func (s *Session) takeHead(rows data.Rows, headRow []data.Value, withPositions bool) error {
+	s.positions = make(map[string]Position, len(s.Schema.Projections)+1)
+	for row, err := range rows {
 		if err != nil {
 			return err
 		}

@@ -34,11 +34,8 @@ type Session struct {
 // run reads the state of the database in a transaction, and then runs fn. It reads history from logBeside,
 // unless that is nil.
 func (s *Session) run(tx backend.Tx, logBeside backend.DB, fn func(*Session) error) error {
-	s.Tx, s.Log = tx, tx
-	if s.database.SideBySide && s.database.catalogued.Load() {
-		if err := tx.JoinReaders(formatTable.Name); err != nil {
-			return err
-		}
+	if err := s.enter(tx); err != nil {
+		return err
 	}
 	if logBeside != nil {
 		log, err := s.beginLog(logBeside)
@@ -53,6 +50,15 @@ func (s *Session) run(tx backend.Tx, logBeside backend.DB, fn func(*Session) err
 	}
 	s.database.see(s.latest)
 	return fn(s)
+}
+
+// enter gives the session a transaction that has yet to run a statement.
+func (s *Session) enter(tx backend.Tx) error {
+	s.Tx, s.Log = tx, tx
+	if s.database.SideBySide && s.database.catalogued.Load() {
+		return tx.JoinReaders(formatTable.Name)
+	}
+	return nil
 }
 
 // History returns history as this transaction sees it.

@@ -1,12 +1,16 @@
 package live
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
+	"errors"
 	"regexp"
 
 	"github.com/jmoiron/sqlx"
+
+	"github.com/refold/refold/internal/backend"
 )
 
 // plainSQL runs a caller's statements in a transaction, each after a flush. It has
@@ -15,15 +19,27 @@ type plainSQL struct{ view *View }
 
 var mayRollBack = regexp.MustCompile(`(?i)\brollback\b`)
 
-// conn returns the connection, ready for a statement.
-func (p plainSQL) conn(query string) (*sqlx.Conn, error) {
-	if _, err := p.view.Flush(); err != nil {
+// Lend is for backend.Lender.
+func (v *View) Lend(query string) (*sqlx.Conn, error) {
+	if _, err := v.Flush(); err != nil {
 		return nil, err
 	}
-	if w := p.view.writer; w != nil && mayRollBack.MatchString(query) {
-		w.positionInDoubt = true
+	if v.writer != nil && mayRollBack.MatchString(query) {
+		v.writer.positionInDoubt = true
 	}
-	return p.view.Session.Tx.SQL()
+	return v.Session.Tx.SQL()
+}
+
+var errEndedByCaller = errors.New("the transaction is the Write's to end, so it will be rolled back; " +
+	"return nil from the function to commit, or an error to roll back")
+
+// RefuseToEnd is for backend.Lender.
+func (v *View) RefuseToEnd() error {
+	if v.ended {
+		return backend.ErrEnded
+	}
+	v.writer.failure = cmp.Or(v.writer.failure, errEndedByCaller)
+	return errEndedByCaller
 }
 
 // scoped returns a context that ends with the transaction.
@@ -34,7 +50,7 @@ func (p plainSQL) scoped(ctx context.Context) context.Context {
 }
 
 func (p plainSQL) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
-	conn, err := p.conn(query)
+	conn, err := p.view.Lend(query)
 	if err != nil {
 		return nil, err
 	}
@@ -46,7 +62,7 @@ func (p plainSQL) ExecContext(ctx context.Context, query string, args ...any) (s
 }
 
 func (p plainSQL) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
-	conn, err := p.conn(query)
+	conn, err := p.view.Lend(query)
 	if err != nil {
 		return nil, err
 	}
@@ -58,7 +74,7 @@ func (p plainSQL) QueryContext(ctx context.Context, query string, args ...any) (
 }
 
 func (p plainSQL) QueryxContext(ctx context.Context, query string, args ...any) (*sqlx.Rows, error) {
-	conn, err := p.conn(query)
+	conn, err := p.view.Lend(query)
 	if err != nil {
 		return nil, err
 	}
@@ -70,7 +86,7 @@ func (p plainSQL) QueryxContext(ctx context.Context, query string, args ...any) 
 }
 
 func (p plainSQL) QueryRowxContext(ctx context.Context, query string, args ...any) *sqlx.Row {
-	conn, err := p.conn(query)
+	conn, err := p.view.Lend(query)
 	if err != nil {
 		// Only a database can make a Row that holds an error.
 		failing := sqlx.NewDb(sql.OpenDB(refusal{err}), "")

@@ -1,6 +1,7 @@
 package live
 
 import (
+	"database/sql"
 	"math"
 
 	"github.com/jmoiron/sqlx"
@@ -17,7 +18,7 @@ import (
 	"github.com/refold/refold/replay/internal/plan"
 )
 
-// View is a transaction as its caller's reads see it. It is the table.Reader that a replay.Snapshot hides.
+// View is a transaction as its caller's reads see it. It is the table.Source that a replay.Snapshot hides.
 type View struct {
 	Session *catalog.Session
 	// RefusesStale says that a typed read of a stale table fails.
@@ -36,6 +37,7 @@ type View struct {
 	// These are for the caller's own queries.
 	results []io.Closer
 	cancels []context.CancelFunc
+	sqlTx   *sql.Tx
 }
 
 // View returns the view of a snapshot. It must be ended.
@@ -93,6 +95,9 @@ func (v *View) Head() int64 {
 
 // AsOf returns the last seq that is in all that has been read.
 func (v *View) AsOf() int64 { return min(v.asOf, v.Head()) }
+
+// Read is for table.Source.
+func (v *View) Read(fn func(table.Reader) error) error { return fn(v) }
 
 // Locate is for table.Reader.
 func (v *View) Locate(t *table.Table) *table.Table { return v.Session.Locate(t) }
