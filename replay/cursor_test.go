@@ -1,7 +1,10 @@
 package replay_test
 
 import (
+	"fmt"
 	"iter"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/refold/refold/capability"
@@ -81,5 +84,69 @@ func TestARecordThatIsListedTwiceInARangeComesOnce(t *testing.T) {
 			Equal(t, len(All(s.Records(query))), 1)
 			return nil
 		}))
+	})
+}
+
+func TestAHistoryOfManyTablesIsReadByRecord(t *testing.T) {
+	schema := replay.Schema{Name: "wide"}
+	var bodies []*capability.Capability[item]
+	for i := range 20 {
+		bodies = append(bodies, capability.New[item](fmt.Sprint("body", i)))
+		schema.Kinds = append(schema.Kinds, capability.NewKind(fmt.Sprint("kind", i), orderOf, bodies[i]))
+	}
+	schema.Upcasters = append(schema.Upcasters, projection.Upcast(schema.Kinds[0], schema.Kinds[1], projection.Stamp{},
+		func(old capability.Record) ([]capability.Part, error) {
+			id, _ := orderOf.Of(old)
+			was, _ := bodies[0].Of(old)
+			return []capability.Part{orderOf.With(id), bodies[1].With(was)}, nil
+		}))
+	Each(t, func(t *testing.T, db DB) {
+		var log Log
+		store := db.Hooked(schema, replay.Options{}, log.Add)
+		var records []capability.Record
+		for i := range 300 {
+			records = append(records, schema.Kinds[i%20].New(orderOf.With(order{fmt.Sprint(i % 3)}), bodies[i%20].With(item{Count: int64(i + 1)})))
+		}
+		appendAll(t, store, records...)
+		Must(store.Rebuild(ctx, replay.RebuildOptions{Skip: []int64{4}}))
+		read := func(q capability.Query) (printed []string) {
+			Check(t, store.Read(ctx, func(s *replay.Snapshot) error {
+				for _, r := range All(s.Records(q)) {
+					printed = append(printed, r.String())
+				}
+				return nil
+			}))
+			return printed
+		}
+		joined := read(capability.Query{})
+		only := func(wanted func(seq int) bool) []string {
+			return slices.DeleteFunc(slices.Clone(joined), func(printed string) bool {
+				i := slices.Index(joined, printed)
+				return !wanted(i + 1 + min(1, i/3))
+			})
+		}
+		log.Take()
+		Equal(t, read(capability.Query{Where: []capability.Match{orderOf.Where(typedtable.Eq("id", "0"))}}), only(func(seq int) bool { return seq%3 == 1 }))
+		Equal(t, read(capability.Query{Where: []capability.Match{bodies[1].Where(typedtable.Ge("count", 281))}}), only(func(seq int) bool { return seq == 281 || seq == 282 }))
+		Equal(t, read(capability.Query{Descending: true, Limit: 1}), joined[len(joined)-1:])
+		for _, sql := range log.Take() {
+			Equal(t, strings.Contains(sql, "wide_body5") && strings.Contains(sql, "wide_body6"), false)
+		}
+	})
+}
+
+func TestAFilterThatFindsManyRecordsGivesEachOnce(t *testing.T) {
+	Each(t, func(t *testing.T, db DB) {
+		store := db.Open(shop)
+		fill(t, store, 300)
+		var pens []int64
+		for i := range int64(300) {
+			pens = append(pens, 3*i+2)
+		}
+		query := capability.Query{Where: []capability.Match{itemOf.Where(typedtable.Eq("sku", "pen"))}}
+		Equal(t, seqsOf(store, query), pens)
+		query.Descending = true
+		slices.Reverse(pens)
+		Equal(t, seqsOf(store, query), pens)
 	})
 }

@@ -171,9 +171,19 @@ type Querier interface {
 	Query(sql string, args ...data.Value) data.Rows
 	// Stream is for a result of any size.
 	Stream(sql string, args ...data.Value) data.Rows
-	// QueryAll runs some queries in one round trip, and gives read the rows of each in turn.
-	// No other statement may run meanwhile.
-	QueryAll(queries []Query, read func(i int, rows data.Rows) error) error
+	// Queue has some queries run by the next call of Send at the latest. They may travel with any statement
+	// before that. read is given the rows of each in turn, and must run no statement.
+	Queue(queries []Query, read func(i int, rows data.Rows) error) error
+	// Send runs whatever is queued.
+	Send() error
+}
+
+// QueryAll runs some queries in one round trip.
+func QueryAll(db Querier, queries []Query, read func(i int, rows data.Rows) error) error {
+	if err := db.Queue(queries, read); err != nil {
+		return err
+	}
+	return db.Send()
 }
 
 // Query is a statement that returns rows.
@@ -200,6 +210,9 @@ type Search struct {
 type Dialect interface {
 	// DecimalOrder renders an expression that compares and sorts by the value of a decimal one.
 	DecimalOrder(expression string) string
+	// MergesJoins reports whether a joined table may be read from its start, unless it is given bounds of its own.
+	// Such a database takes its parameters in any order.
+	MergesJoins() bool
 }
 
 // Writer changes rows. A write may be sent late, so its error may come from a later call.

@@ -37,15 +37,17 @@ func Integer(rows data.Rows) (int64, error) {
 	return 0, nil
 }
 
+// PageRows is the most rows that Limited reads with no cursor.
+const PageRows = 256
+
 // Limited runs a query for at most limit rows, or for all of them if limit is 0.
 func Limited(q Querier, sql string, args Args, limit int) data.Rows {
-	const page = 256
 	if limit > 0 {
 		// In the text, because SQLite compiles a statement again whenever a
 		// parameter that it used in planning is bound.
 		sql += " LIMIT " + strconv.Itoa(limit)
 	}
-	if limit > 0 && limit <= page {
+	if limit > 0 && limit <= PageRows {
 		return q.Query(sql, args...)
 	}
 	return q.Stream(sql, args...)

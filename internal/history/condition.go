@@ -28,12 +28,9 @@ func (r Reader) NewProbe(q Query) (*Probe, error) {
 	return &Probe{statement: s, upcast: upcast}, err
 }
 
-// RunProbes runs some probes of an own history in one round trip. It calls picked for each one that picks
-// a record, or that meets one which cannot be upcast.
-func (r Reader) RunProbes(probes []*Probe, picked func(i int, record Header, unreadable error)) error {
-	if len(probes) == 0 {
-		return nil
-	}
+// QueueProbes queues some probes of an own history. Once they are sent, it calls picked for each one that
+// picks a record, or that meets one which cannot be upcast.
+func (r Reader) QueueProbes(probes []*Probe, picked func(i int, record Header, unreadable error)) error {
 	queries := make([]backend.Query, len(probes))
 	for i, p := range probes {
 		queries[i] = backend.Query{SQL: p.statement.sql(), Args: p.statement.args}
@@ -41,7 +38,7 @@ func (r Reader) RunProbes(probes []*Probe, picked func(i int, record Header, unr
 			queries[i].SQL += " LIMIT " + strconv.Itoa(len(r.Stored.Skipped)+1)
 		}
 	}
-	return r.DB.QueryAll(queries, func(i int, rows data.Rows) error {
+	return r.DB.Queue(queries, func(i int, rows data.Rows) error {
 		record, found, err := probes[i].first(r.withoutSkipped(rows))
 		if _, isBad := errors.AsType[*RecordError](err); found || isBad {
 			picked(i, record, err)

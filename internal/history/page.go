@@ -23,7 +23,11 @@ type Page struct {
 
 // ReadPage reads, in one round trip, at most as many records as the span's Limit, which must not be zero.
 func (r Reader) ReadPage(span Span) (*Page, error) {
-	s := r.selectSpan(span)
+	s := r.selectSpan(span, func(s *statement) {
+		s.keepAfter(span.After)
+		// PostgreSQL guesses that a range with two ends has few rows, and would sort all of it for each page.
+		s.keep(s.seq() + " + 0 <= " + s.history.seqParameter(span.Through, &s.args))
+	})
 	page := &Page{Through: span.Through, Room: span.Limit, statement: s}
 	rows := r.DB.Query(s.sql()+" LIMIT "+strconv.Itoa(span.Limit), s.args...)
 	size := 0

@@ -53,6 +53,10 @@ func (q Query) Located(locate func(*table.Table) *table.Table) Query {
 	return q
 }
 
+func (q Query) isFiltered() bool {
+	return slices.ContainsFunc(q.Where, func(m Match) bool { return m.Table != nil })
+}
+
 func (m Match) isListing() bool { return m.Table != nil && m.Capability == nil }
 
 var errEnough = errors.New("the caller wants no more records")
@@ -60,7 +64,37 @@ var errEnough = errors.New("the caller wants no more records")
 // Select calls yield with each record that a query picks, and with the bytes of text
 // that it holds, until yield returns false.
 func (r Reader) Select(q Query, yield func(record Record, bytes int) bool) error {
-	s, upcast, err := r.newQuery(q, nil)
+	if q.Limit != 0 || !q.isFiltered() {
+		return r.selectAtOnce(q, yield)
+	}
+	// Most filters find few records. A statement for one page of them is planned once, and a cursor each time.
+	page := q
+	page.Limit = backend.PageRows
+	found, wantsMore := 0, false
+	err := r.selectAtOnce(page, func(record Record, bytes int) bool {
+		found++
+		if q.Descending {
+			q.Through = record.Header.Seq - 1
+		} else {
+			q.After = record.Header.Seq
+		}
+		wantsMore = yield(record, bytes)
+		return wantsMore
+	})
+	if err != nil || found < page.Limit || !wantsMore {
+		return err
+	}
+	return r.selectAtOnce(q, yield)
+}
+
+func (r Reader) selectAtOnce(q Query, yield func(record Record, bytes int) bool) error {
+	layout := r.History.Layout()
+	var wanted []bool
+	byRecord := layout.readsByRecord(q)
+	if byRecord {
+		wanted = make([]bool, len(layout.Capabilities))
+	}
+	s, upcast, err := r.newQuery(q, wanted)
 	if err != nil {
 		return err
 	}
@@ -68,18 +102,23 @@ func (r Reader) Select(q Query, yield func(record Record, bytes int) bool) error
 	if len(r.Stored.Skipped) > 0 || len(upcast) > 0 {
 		rows = r.withoutSkipped(r.DB.Stream(s.sql(), s.args...)) // The database would count toward a limit what is left out here.
 	}
-	current := s.layout.NewCurrent()
+	current := layout.NewCurrent()
 	yielded := 0
-	err = s.decodeAll(rows, current, func(row []data.Value) error {
+	visit := func(row []data.Value, bytes int) error {
 		if !allFind(upcast, row, current) {
 			return nil
 		}
 		yielded++
-		if !yield(s.layout.take(current), data.TextBytes(row)) || yielded == q.Limit {
+		if !yield(layout.take(current), bytes) || yielded == q.Limit {
 			return errEnough
 		}
 		return nil
-	})
+	}
+	if byRecord {
+		err = r.decodeByRecord(rows, current, visit)
+	} else {
+		err = s.decodeAll(rows, current, func(row []data.Value) error { return visit(row, data.TextBytes(row)) })
+	}
 	if errors.Is(err, errEnough) {
 		return nil
 	}

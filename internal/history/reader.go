@@ -35,7 +35,7 @@ type Span struct {
 // Scan decodes each record of a span into current, and calls visit after each. It returns
 // the last seq that it examined, which is the span's Through unless the limit stopped it.
 func (r Reader) Scan(span Span, current *Current, visit func() error) (through int64, err error) {
-	s := r.selectSpan(span)
+	s := r.selectSpan(span, func(s *statement) { s.keepSeqs(span.After, span.Through) })
 	through = span.Through
 	rows := r.DB.Stream(s.sql(), s.args...)
 	if span.Limit > 0 {
@@ -48,11 +48,12 @@ func (r Reader) Scan(span Span, current *Current, visit func() error) (through i
 	return through, err
 }
 
-func (r Reader) selectSpan(span Span) *statement {
+// selectSpan leaves it to bound to keep the span's seqs.
+func (r Reader) selectSpan(span Span, bound func(*statement)) *statement {
 	span = r.History.Layout().withOldKinds(span)
 	s := r.newStatement()
 	s.selectCapabilities(span.Capabilities)
-	s.keepSeqs(span.After, span.Through)
+	bound(s)
 	s.keepKinds(span.Kinds)
 	return s
 }

@@ -19,6 +19,7 @@ type statement struct {
 	stored  *Stored
 
 	columns, joins, conditions []string
+	joinedSeqs                 []string // the position in each of the joins
 	args                       backend.Args
 	selections                 []selection // one for each of the layout's capabilities
 	// driver is the filtered table that the read starts from. Starting from the
@@ -100,7 +101,9 @@ func (s *statement) selectCapability(slot int) selection {
 	alias, joined := "h", at.position != ""
 	if joined {
 		alias = "c" + strconv.Itoa(slot)
-		s.joins = append(s.joins, " LEFT JOIN "+backend.Quote(at.table)+" "+alias+" ON "+alias+"."+backend.Quote(at.position)+" = "+s.seq())
+		seq := alias + "." + backend.Quote(at.position)
+		s.joins = append(s.joins, " LEFT JOIN "+backend.Quote(at.table)+" "+alias+" ON "+seq+" = "+s.seq())
+		s.joinedSeqs = append(s.joinedSeqs, seq)
 	}
 	selected := selection{wanted: true, first: len(s.columns), end: len(s.columns) + len(at.columns), marker: alwaysThere}
 	for _, column := range at.columns {
@@ -137,11 +140,25 @@ func (s *statement) keep(conditions ...string) { s.conditions = append(s.conditi
 
 // keepSeqs keeps the records after one seq and through another.
 func (s *statement) keepSeqs(after, through int64) {
-	seq := s.orderingSeq()
+	s.keepAfter(after)
+	s.keepBound(" <= " + s.history.seqParameter(through, &s.args))
+}
+
+func (s *statement) keepAfter(after int64) {
 	if after != Start {
-		s.keep(seq + " > " + s.history.seqParameter(after, &s.args))
+		s.keepBound(" > " + s.history.seqParameter(after, &s.args))
 	}
-	s.keep(seq + " <= " + s.history.seqParameter(through, &s.args))
+}
+
+// keepBound gives the joined tables a bound too, if they need it. Each page of history would otherwise cost as much as all before it.
+func (s *statement) keepBound(bound string) {
+	s.keep(s.orderingSeq() + bound)
+	if s.driver != "" || !s.db.MergesJoins() {
+		return
+	}
+	for i, seq := range s.joinedSeqs {
+		s.joins[i] += " AND " + seq + bound
+	}
 }
 
 // keepKinds keeps the wanted kinds, or all declared ones if wanted is nil.

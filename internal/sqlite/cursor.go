@@ -23,7 +23,13 @@ func (t *tx) Query(sql string, args ...data.Value) data.Rows {
 
 func (t *tx) Stream(sql string, args ...data.Value) data.Rows { return t.query(t.ctx, sql, args) }
 
-func (t *tx) QueryAll(queries []backend.Query, read func(int, data.Rows) error) error {
+// MergesJoins is false, since SQLite has only nested loops.
+func (t *tx) MergesJoins() bool { return false }
+
+// Send has nothing to do, since Queue runs its queries at once.
+func (t *tx) Send() error { return nil }
+
+func (t *tx) Queue(queries []backend.Query, read func(int, data.Rows) error) error {
 	for i, q := range queries {
 		if err := read(i, t.Query(q.SQL, q.Args...)); err != nil {
 			return err

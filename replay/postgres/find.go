@@ -19,7 +19,7 @@ func (t *tx) Find(searches []backend.Search, found func(search, values int, row 
 	for i, search := range searches {
 		queries[i] = renderSearch(search)
 	}
-	return t.QueryAll(queries, func(search int, rows data.Rows) error {
+	return backend.QueryAll(t, queries, func(search int, rows data.Rows) error {
 		for row, err := range rows {
 			if err != nil {
 				return err

@@ -32,12 +32,16 @@ func (t *tx) Query(sql string, args ...data.Value) data.Rows {
 	}
 }
 
-func (t *tx) QueryAll(queries []backend.Query, read func(int, data.Rows) error) error {
+func (t *tx) Queue(queries []backend.Query, read func(int, data.Rows) error) error {
 	statements := make([]statement, len(queries))
 	for i, q := range queries {
 		statements[i] = statement{sql: q.SQL, args: q.Args, read: func(rows data.Rows) error { return read(i, rows) }}
 	}
-	_, err := t.fetch(statements...)
+	return t.withConn(func(*pgx.Conn) error { return t.enqueue(statements...) })
+}
+
+func (t *tx) Send() error {
+	_, err := t.fetch()
 	return err
 }
 

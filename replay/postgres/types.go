@@ -35,6 +35,8 @@ func typeName(of data.Type) string { return typeNames[of] }
 // DecimalOrder has nothing to add, since a numeric sorts by its value.
 func (t *tx) DecimalOrder(expression string) string { return expression }
 
+func (t *tx) MergesJoins() bool { return true }
+
 // decode converts one value of a result. It reads the commonest types itself, which is quicker.
 func decode(types *pgtype.Map, column *pgconn.FieldDescription, raw []byte) (data.Value, error) {
 	switch {

@@ -56,7 +56,7 @@ func (g *Glance) Query(q backend.Query, check func() error) data.Rows {
 			func(data.Rows) error { return nil },
 		}
 		queries := []backend.Query{s.headQuery(true), q, {SQL: "COMMIT"}}
-		err := s.Tx.QueryAll(queries, func(i int, rows data.Rows) error { return steps[i](rows) })
+		err := backend.QueryAll(s.Tx, queries, func(i int, rows data.Rows) error { return steps[i](rows) })
 		if !g.answered {
 			yield(nil, err)
 		}

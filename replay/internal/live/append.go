@@ -1,6 +1,7 @@
 package live
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -60,10 +61,10 @@ func (w *Writer) appendGroup(members []*member) (err error) {
 			}
 		}()
 	}
-	if err := w.refuseConflicts(members); err != nil {
+	f := &groupFold{Writer: w, members: members, wanted: w.live.pass.Inputs(), head: w.position}
+	if err := f.queueProbes(); err != nil {
 		return err
 	}
-	f := groupFold{Writer: w, members: members, wanted: w.live.pass.Inputs(), head: w.position}
 	records := 0
 	for _, m := range members {
 		records += len(m.Records)
@@ -92,27 +93,27 @@ func (m *member) date() []history.Record {
 	return records
 }
 
-// refuseConflicts checks all the members' conditions against stored history, in one round trip.
-func (w *Writer) refuseConflicts(members []*member) error {
+// queueProbes has all the members' conditions checked against stored history. That travels with the handlers' first read.
+func (f *groupFold) queueProbes() error {
 	var probes []*history.Probe
 	var owners []*member
-	for _, m := range members {
+	for _, m := range f.members {
 		for _, q := range m.Conflicts {
-			probe, err := w.newProbe(q)
+			probe, err := f.newProbe(q)
 			if err != nil {
 				m.refusal = err
-			} else if q.After < w.session.Head {
+			} else if q.After < f.session.Head {
 				probes = append(probes, probe)
 				owners = append(owners, m)
 			}
 		}
 	}
-	return w.session.History().RunProbes(probes, func(i int, found history.Header, unreadable error) {
-		if unreadable != nil {
-			owners[i].refusal = unreadable
-		} else if owners[i].refusal == nil {
-			owners[i].refusal = fmt.Errorf("%w: record %d (%s); read again, and decide afresh", ErrConflict, found.Seq, found.Kind)
-		}
+	f.probing = len(probes) > 0
+	return f.session.History().QueueProbes(probes, func(i int, found history.Header, unreadable error) {
+		conflict := fmt.Errorf("%w: record %d (%s); read again, and decide afresh", ErrConflict, found.Seq, found.Kind)
+		owners[i].refusal = cmp.Or(owners[i].refusal, unreadable, conflict)
+		owners[i].postponed = false
+		f.spoilt = true
 	})
 }
 
@@ -134,13 +135,16 @@ type groupFold struct {
 	wanted  []bool             // the capabilities that handlers or conditions read
 	head    int64              // before the group
 	latest  history.Header
+	probing bool // probes have been queued, and may not have been sent
+	spoilt  bool // a member has been refused since this fold began, and its rows may be in the pass
 }
 
-// foldAll asks to go again once a member is refused, since some of that one's rows may be in the pass.
+// foldAll folds the members that are going, up to the first that is refused.
 func (f *groupFold) foldAll() (again bool, err error) {
 	f.live.appender.Discard()
 	f.position = f.head
 	f.appended = 0
+	f.spoilt = false
 	for i, m := range f.members {
 		if !m.isGoing() {
 			continue
@@ -149,17 +153,33 @@ func (f *groupFold) foldAll() (again bool, err error) {
 		_, isBad := err.(*history.RecordError) //nolint:errorlint // The core never wraps one.
 		switch {
 		case f.live.pass.IsIncomplete():
-		case isBad:
-			m.refusal = err
-			return true, nil
-		case err != nil:
+		case err != nil && !isBad:
 			return false, err
-		case m.ctx.Err() != nil:
-			m.refusal = m.ctx.Err()
-			return true, nil
+		case err != nil || m.ctx.Err() != nil:
+			return true, f.refuse(m, cmp.Or(err, m.ctx.Err()))
 		}
 	}
-	return false, nil
+	if !f.live.pass.IsIncomplete() {
+		err = f.awaitProbes()
+	}
+	return f.spoilt, err
+}
+
+// refuse refuses a member, unless its failure may have come from one that has a conflict.
+func (f *groupFold) refuse(m *member, cause error) error {
+	err := f.awaitProbes()
+	if !f.spoilt {
+		m.refusal = cause
+	}
+	return err
+}
+
+func (f *groupFold) awaitProbes() error {
+	if !f.probing {
+		return nil
+	}
+	f.probing = false
+	return f.session.Tx.Send()
 }
 
 func (f *groupFold) foldMember(i int) error {
