@@ -69,6 +69,14 @@ func (b *Batch) TakeAndRefill() *Batch {
 // Reset empties b, and keeps its memory for other rows.
 func (b *Batch) Reset() { *b = Batch{bytes: b.bytes[:0], refs: b.refs[:0]} }
 
+// Truncate keeps the first n rows, which must not have been sorted since they were added.
+func (b *Batch) Truncate(n int) {
+	if n < len(b.refs) {
+		b.bytes = b.bytes[:b.refs[n].start]
+		b.refs = b.refs[:n]
+	}
+}
+
 // AddFrom copies row i of another batch.
 func (b *Batch) AddFrom(from *Batch, i int) {
 	r := from.refs[i]

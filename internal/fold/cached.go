@@ -1,6 +1,8 @@
 package fold
 
 import (
+	"slices"
+
 	"github.com/refold/refold/internal/data"
 	"github.com/refold/refold/internal/table"
 )
@@ -12,10 +14,47 @@ type cached struct {
 	ground  *liveGround
 	entries map[string]*entry
 	groups  groups
-	// These measure what has come since the last drain, and what stayed then.
+	listed  map[table.Group]bool // the groups whose stored rows are all among the entries
+	cacheSize
+	journal *journal // nil unless it has been marked
+}
+
+// cacheSize measures what has come since the last drain, and what stayed then.
+type cacheSize struct {
 	newRows, newBytes, keptBytes int
-	largestGroup                 int                  // in bytes
-	listed                       map[table.Group]bool // the groups whose stored rows are all among the entries
+	largestGroup                 int // in bytes
+}
+
+// journal is what it takes to bring a cache back to its mark.
+type journal struct {
+	size     cacheSize
+	replaced []replaced
+	listed   []table.Group
+}
+
+// replaced is what a key had before it was read or written.
+type replaced struct {
+	key     string
+	was     entry
+	existed bool
+}
+
+func (c *cached) mark() { c.journal = &journal{size: c.cacheSize} }
+
+func (c *cached) rollBack() {
+	for _, r := range slices.Backward(c.journal.replaced) {
+		c.groups.update(r.key, c.entries[r.key].row, r.was.row)
+		*c.entries[r.key] = r.was
+		if !r.existed {
+			delete(c.entries, r.key)
+		}
+	}
+	for _, group := range c.journal.listed {
+		delete(c.listed, group)
+	}
+	c.cacheSize = c.journal.size
+	c.journal.replaced = c.journal.replaced[:0]
+	c.journal.listed = nil
 }
 
 func (c *cached) Table() *table.Table { return c.buffer.table }
@@ -47,6 +86,9 @@ func (c *cached) set(key, row string) {
 	if e == nil {
 		e = &entry{stored: unknown}
 		c.add(key, e)
+	}
+	if c.journal != nil {
+		c.journal.replaced = append(c.journal.replaced, replaced{key: key, was: *e, existed: true})
 	}
 	c.grow(len(row) - len(e.row))
 	c.groups.update(key, e.row, row)
@@ -96,6 +138,9 @@ func (c *cached) load(group table.Group) error {
 		c.listed = map[table.Group]bool{}
 	}
 	c.listed[group] = true
+	if c.journal != nil {
+		c.journal.listed = append(c.journal.listed, group)
+	}
 	c.largestGroup = max(c.largestGroup, c.newBytes-before)
 	return nil
 }
@@ -106,6 +151,9 @@ func (c *cached) add(key string, e *entry) {
 		c.entries = map[string]*entry{}
 	}
 	c.entries[key] = e
+	if c.journal != nil {
+		c.journal.replaced = append(c.journal.replaced, replaced{key: key})
+	}
 	c.groups.update(key, "", e.row)
 	c.newRows++
 	c.grow(bytesPerEntry + len(e.row))
@@ -144,8 +192,6 @@ func (c *cached) drainIfFull(sink data.Sink) error {
 // drain also empties the cache, since the next statement may change the stored rows.
 func (c *cached) drain(sink data.Sink) error {
 	err := sendEntries(&c.buffer, c.entries, (*entry).changedColumns, sink)
-	c.discard()
+	*c = cached{buffer: c.buffer, ground: c.ground}
 	return err
 }
-
-func (c *cached) discard() { *c = cached{buffer: c.buffer, ground: c.ground} }

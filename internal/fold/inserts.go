@@ -12,6 +12,7 @@ type Inserts struct {
 	buffer buffer
 	ground Ground
 	rows   data.Batch
+	marked int // how many of them a rollback keeps
 
 	// These serve Get, which only a write transaction calls.
 	byKey          map[string]int
@@ -54,8 +55,10 @@ func (o *Inserts) Get(key []byte) (string, error) {
 
 func (o *Inserts) isOverfull() bool { return o.buffer.isFull(&o.rows) }
 
-func (o *Inserts) discard() {
-	o.rows.Reset()
+func (o *Inserts) mark() { o.marked = o.rows.Len() }
+
+func (o *Inserts) rollBack() {
+	o.rows.Truncate(o.marked)
 	o.byKey = nil
 	o.indexed = 0
 }

@@ -31,6 +31,7 @@ type Tables interface {
 type LivePass struct {
 	*Pass
 	ground *liveGround
+	live   []liveOverlay
 }
 
 // NewLivePass starts the projections over some tables, which take the place of the Config's Ground.
@@ -38,27 +39,38 @@ func NewLivePass(config Config, tables Tables) (*LivePass, error) {
 	ground := &liveGround{tables: tables}
 	config.Ground = ground
 	pass, err := NewPass(config)
-	return &LivePass{Pass: pass, ground: ground}, err
+	if err != nil {
+		return nil, err
+	}
+	p := &LivePass{Pass: pass, ground: ground}
+	for _, overlay := range pass.overlays {
+		p.live = append(p.live, overlay.(liveOverlay)) //nolint:forcetypeassert // The ground makes it so.
+	}
+	return p, nil
 }
 
 // liveOverlay is an Overlay of a LivePass.
 type liveOverlay interface {
 	// isOverfull reports whether it should be drained before it is given more.
 	isOverfull() bool
-	// discard forgets all that has come since the last drain.
-	discard()
+	// mark sets the point that rollBack goes back to. A drain ends that.
+	mark()
+	rollBack()
 }
 
 // mostRounds is how many times a batch's reads are gathered. Any that are left are then made one by one.
 const mostRounds = 6
 
 // FoldBatch has fold call Handle with each of so many records, as often as it takes. Each call starts
-// from the stored rows, so the pass must have been drained. fold may ask for another call.
+// from the rows that the pass has now. fold may ask for another call.
 func (p *LivePass) FoldBatch(records int, fold func() (again bool, err error)) error {
 	g := p.ground
 	g.fetched = map[table.Group][]string{}
 	g.gathers = records > 1 && g.tables.CanGather()
 	defer func() { *g = liveGround{tables: g.tables} }()
+	for _, overlay := range p.live {
+		overlay.mark()
+	}
 	for rounds := 0; ; {
 		again, err := fold()
 		switch {
@@ -73,24 +85,17 @@ func (p *LivePass) FoldBatch(records int, fold func() (again bool, err error)) e
 		case !again:
 			return nil
 		}
-		p.discard()
+		for _, overlay := range p.live {
+			overlay.rollBack()
+		}
 	}
 }
 
 // IsIncomplete reports whether the fold that is under way will be thrown away, so that a failure in it means nothing.
 func (p *LivePass) IsIncomplete() bool { return p.ground.isIncomplete() }
 
-func (p *LivePass) discard() {
-	p.wantsDrain = false
-	for _, overlay := range p.overlays {
-		overlay.(liveOverlay).discard() //nolint:forcetypeassert // The ground makes it so.
-	}
-}
-
 func (p *LivePass) isOverfull() bool {
-	return p.wantsDrain && slices.ContainsFunc(p.overlays, func(overlay Overlay) bool {
-		return overlay.(liveOverlay).isOverfull() //nolint:forcetypeassert // The ground makes it so.
-	})
+	return p.wantsDrain && slices.ContainsFunc(p.live, liveOverlay.isOverfull)
 }
 
 // liveGround is the live tables, as a pass's overlays read them.

@@ -81,11 +81,16 @@ func (c *Catcher) foldBatch(session *catalog.Session, member plan.Member, b *bat
 		return nil
 	}
 	if c.sizes[member.Name] == nil {
-		c.sizes[member.Name] = new(fold.BatchSize)
+		c.sizes[member.Name] = new(fold.PageSize)
 	}
 	through := min(b.step.Through, session.Head)
 	run := fold.NewCatchUp(pass, c.sizes[member.Name])
-	if err := run.FoldNext(session.Ctx, session.History(), through); err != nil {
+	foldSome := run.FoldPage
+	if session.Head == c.foldedHead { // No one is appending, so a longer write will hold no one up.
+		foldSome = run.FoldPages
+	}
+	c.foldedHead = session.Head
+	if err := foldSome(session.Ctx, session.History(), through); err != nil {
 		return err
 	}
 	b.reached = run.Position() == through

@@ -26,11 +26,12 @@ type Catcher struct {
 	tables     *Tables
 	request    plan.Request
 	recounted  time.Time
-	generation int64                      // the catalog's, at the last decision
-	lastHead   int64                      // at the last call of Step
-	fellShort  bool                       // a batch of this round has not reached the end of its step
-	refusal    error                      // the first that a plan has had
-	sizes      map[string]*fold.BatchSize // by the first member of a step
+	generation int64                     // the catalog's, at the last decision
+	lastHead   int64                     // at the last call of Step
+	foldedHead int64                     // at the last batch
+	fellShort  bool                      // a batch of this round has not reached the end of its step
+	refusal    error                     // the first that a plan has had
+	sizes      map[string]*fold.PageSize // by the first member of a step
 }
 
 // recentTrouble is the replays that have failed lately. Each write and each catch-up would otherwise
@@ -42,7 +43,7 @@ type recentTrouble struct {
 
 // NewCatcher returns a catcher for a request whose cause is plan.Open or plan.CatchUp.
 func (t *Tables) NewCatcher(request plan.Request) *Catcher {
-	c := &Catcher{tables: t, request: request, sizes: map[string]*fold.BatchSize{}}
+	c := &Catcher{tables: t, request: request, sizes: map[string]*fold.PageSize{}}
 	c.request.Trouble = new(plan.Trouble)
 	if recent := t.recent.Load(); recent != nil && time.Now().Before(recent.until) {
 		c.request.Trouble = recent.trouble.Costly()

@@ -62,8 +62,8 @@ func (w *Writer) catchUp() error {
 	if pass == nil {
 		return nil
 	}
-	for run := fold.NewCatchUp(pass, new(fold.BatchSize)); run.Position() < w.session.Head; {
-		if err := run.FoldNext(w.session.Ctx, w.session.History(), w.session.Head); err != nil {
+	for run := fold.NewCatchUp(pass, new(fold.PageSize)); run.Position() < w.session.Head; {
+		if err := run.FoldPages(w.session.Ctx, w.session.History(), w.session.Head); err != nil {
 			return err
 		}
 		if err := pass.Drain(w.writeRows); err != nil {

@@ -26,9 +26,11 @@ type Facts struct {
 
 // Gather reads the facts in a session.
 func Gather(db *catalog.Database, session *catalog.Session) (facts Facts, err error) {
-	facts = Facts{SideBySide: db.SideBySide, ReplacesInPlace: db.Backend.Info().ReplacesInPlace}
+	info := db.Backend.Info()
+	facts = Facts{SideBySide: db.SideBySide, ReplacesInPlace: info.ReplacesInPlace}
+	isTooWide := func(t *table.Table) bool { return !backend.CanTrail(t.Shape, info) }
 	for _, p := range db.Schema.Projections {
-		if slices.ContainsFunc(p.Fold.Tables, func(t *table.Table) bool { return !backend.CanTrail(t.Shape, db.Backend.Info()) }) {
+		if slices.ContainsFunc(p.Fold.Tables, isTooWide) {
 			facts.TooWide = append(facts.TooWide, p.Name)
 		}
 	}
