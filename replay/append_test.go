@@ -70,7 +70,7 @@ func TestConcurrentAppendsShareATransactionAndItsReads(t *testing.T) {
 			Equal(t, []any{got.seq, got.err}, []any{int64(61 + i), nil})
 		}
 		statements := log.Take()
-		Equal(t, countOf(statements, "COMMIT"), 2) // One is the Write's.
+		Equal(t, countOf(statements, "COMMIT")-countOf(statements, "READ COMMITTED"), 2) // One is the Write's.
 		if db.Postgres {
 			Equal(t, countOf(statements, `FROM "lines" t`), 2) // by key, and by order
 		}

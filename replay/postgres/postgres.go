@@ -53,6 +53,7 @@ type database struct {
 
 	// A transaction takes a turn before it takes a connection, which bounds the pool.
 	readers, writers, rebuilders backend.Turns
+	handedOn                     chan *sqlx.Conn // from a reader that has ended to one that waits
 }
 
 func open(ctx context.Context, config backend.Config) (backend.DB, error) {
@@ -86,6 +87,7 @@ func newDatabase(config backend.Config, pool *sqlx.DB, readers int) *database {
 		readers:    make(backend.Turns, readers),
 		writers:    make(backend.Turns, 1),
 		rebuilders: make(backend.Turns, 1),
+		handedOn:   make(chan *sqlx.Conn),
 	}
 }
 

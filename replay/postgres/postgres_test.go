@@ -16,6 +16,7 @@ import (
 
 	"github.com/refold/refold/bus"
 	. "github.com/refold/refold/internal/dev/dbtest"
+	"github.com/refold/refold/internal/dev/tally"
 	"github.com/refold/refold/internal/dev/workload"
 	"github.com/refold/refold/replay"
 	"github.com/refold/refold/replay/postgres"
@@ -214,6 +215,12 @@ func TestRoundTripsAreFew(t *testing.T) {
 	}
 	Equal(t, fewest(func() { Must(b.Send(ctx, hello)) }), 3)                                              // lock, writes, commit
 	Equal(t, fewest(func() { All(b.Inbox(ctx, bus.InboxQuery{Agent: "bob", All: true, Limit: 20})) }), 3) // begin, page, end
+
+	store := p.start(t, Postgres(t)).Open(tally.Schema(false), replay.Options{SideBySide: true})
+	Equal(t, fewest(func() { Must(store.Append(ctx, tally.Record("a", ""))) }), 4) // lock, read, writes, commit
+	Equal(t, fewest(func() {
+		Equal(t, All(tally.Totals.Select(store.Latest(ctx), typedtable.Query{})), []tally.Total{{Entity: "a", Records: 5}})
+	}), 1)
 }
 
 // A pooler may hand over a session that lacks this client's statements, or has another's.

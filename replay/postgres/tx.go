@@ -45,14 +45,17 @@ func (db *database) begin(ctx context.Context, mode backend.Mode) (*tx, error) {
 	if err := t.waitForTurn(start); err != nil {
 		return nil, err
 	}
-	conn, err := db.connect(ctx)
-	if err != nil {
-		t.release()
-		return nil, err
+	inherited := t.conn != nil
+	if !inherited {
+		conn, err := db.connect(ctx)
+		if err != nil {
+			t.release()
+			return nil, err
+		}
+		t.conn = conn
 	}
-	t.conn = conn
 	t.lockTimeout = db.config.Timeout - time.Since(start)
-	if err := t.withConn(t.open); err != nil {
+	if err := t.withConn(func(conn *pgx.Conn) error { return t.open(conn, inherited) }); err != nil {
 		t.Rollback()
 		return nil, err
 	}
@@ -71,14 +74,37 @@ func (t *tx) waitForTurn(start time.Time) error {
 	if t.mode != backend.Snapshot {
 		return nil
 	}
-	// A reader waits for no lock, so a short timeout is not meant for it.
-	taken, err := t.db.readers.Take(t.ctx, max(t.db.config.Timeout, 30*time.Second))
-	if taken {
-		t.turn = t.db.readers
-		return nil
+	select {
+	case t.db.readers <- struct{}{}:
+	case t.conn = <-t.db.handedOn:
+	case <-t.ctx.Done():
+		return t.ctx.Err()
+	case <-time.After(max(t.db.config.Timeout, 30*time.Second)): // A reader waits for no lock, so a short timeout is not meant for it.
+		const format = "%w: all %d of this Store's reading connections stayed in use; end reads sooner, or raise max_readers in the URL"
+		return fmt.Errorf(format, backend.ErrLocked, cap(t.db.readers))
 	}
-	const format = "%w: all %d of this Store's reading connections stayed in use; end reads sooner, or raise max_readers in the URL"
-	return cmp.Or(err, fmt.Errorf(format, backend.ErrLocked, cap(t.db.readers)))
+	t.turn = t.db.readers
+	return nil
+}
+
+// handOn gives a snapshot's turn and connection to a reader that is waiting, if there is one. That reader ends
+// this snapshot as it begins its own, which spares a round trip just when connections are scarce.
+func (t *tx) handOn() bool {
+	isSound := false
+	_ = t.conn.Raw(func(raw any) error {
+		conn := raw.(*connection).free() //nolint:forcetypeassert // The pool makes it so.
+		isSound = !conn.IsClosed() && conn.PgConn().TxStatus() == inTransaction
+		return nil
+	})
+	if !isSound || t.ctx.Err() != nil {
+		return false
+	}
+	select {
+	case t.db.handedOn <- t.conn:
+		return true
+	default:
+		return false
+	}
 }
 
 // release gives back the connection and the turn.
@@ -93,15 +119,17 @@ func (t *tx) release() {
 
 func (t *tx) holdsWriteLock() bool { return t.mode == backend.Write || t.mode == backend.Bulk }
 
-// open queues the statements that begin the transaction.
-func (t *tx) open(conn *pgx.Conn) error {
+// open queues the statements that begin the transaction. An inherited connection is still in another's snapshot.
+func (t *tx) open(conn *pgx.Conn, inherited bool) error {
 	// Only a borrowed connection can have another. pgx cannot work with that, and would not say so.
 	if encoding := conn.PgConn().ParameterStatus("client_encoding"); encoding != "UTF8" && encoding != "SQL_ASCII" {
 		return backend.Incompatible("the connection's client_encoding is %s, which would change text; add client_encoding=UTF8 to the pool's URL", encoding)
 	}
 	// A writer reads committed, so that what it reads after the lock is the latest.
 	begin := "BEGIN ISOLATION LEVEL READ COMMITTED"
-	if t.mode == backend.Snapshot {
+	if inherited {
+		begin = "ROLLBACK AND CHAIN"
+	} else if t.mode == backend.Snapshot {
 		begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
 	}
 	statements := []statement{{sql: begin}, t.applySettings(t.settings().begin)}
@@ -161,8 +189,8 @@ func (t *tx) resumeAfterCaller(conn *pgx.Conn) error {
 	return t.enqueue(t.applySettings(t.settings().resume))
 }
 
-// idle is the state of a connection that is in no transaction.
-const idle = 'I'
+// These are the states of a connection that is in no transaction, and of one that is in a sound one.
+const idle, inTransaction = 'I', 'T'
 
 // checkOpen fails if the caller has ended the transaction. Later statements would commit
 // one by one, with no lock.
@@ -228,6 +256,9 @@ func (t *tx) Rollback() {
 		return
 	}
 	t.ended = true
+	if t.mode == backend.Snapshot && !t.lent && t.handOn() {
+		return
+	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(t.ctx), 5*time.Second)
 	defer cancel()
 	_ = t.conn.Raw(func(raw any) error {

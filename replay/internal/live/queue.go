@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -29,7 +30,8 @@ const (
 
 // appendQueue is the appends that have yet to be answered.
 type appendQueue struct {
-	lead chan struct{} // is full while someone leads
+	lead      chan struct{} // is full while someone leads
+	wasShared bool          // the last group had several members; it is the leader's
 
 	mutex   sync.Mutex // also guards each member's group and mostMembers
 	waiting []*member  // those that are in no group, oldest first
@@ -168,6 +170,9 @@ var errAbandoned = fmt.Errorf("%w: the goroutine that was appending for this one
 // lead runs one transaction, and then gives up the lead.
 func (t *Tables) lead(leader *member, waited time.Duration) {
 	q := &t.appends
+	if q.wasShared {
+		runtime.Gosched() // The callers who have just been answered may be back at once, and can then come along.
+	}
 	ctx, interrupt := context.WithCancel(context.WithoutCancel(leader.ctx))
 	defer interrupt()
 	g := &group{interrupt: interrupt, ended: make(chan struct{})}
@@ -246,6 +251,7 @@ func (q *appendQueue) end(g *group, err error, interrupted bool) {
 		close(m.answered)
 	}
 	q.waiting = slices.Insert(q.waiting, 0, again...)
+	q.wasShared = len(g.members) > 1
 	close(g.ended)
 	<-q.lead
 }
