@@ -140,6 +140,9 @@ type Tx interface {
 	// Companion begins a snapshot on another connection, to put a second core to
 	// work beside this transaction. It returns nil where that would not help.
 	Companion(ctx context.Context) (Tx, error)
+	// Hurry lets the commit travel with the last writes. That spares a round trip, but if the connection
+	// is lost during those writes the outcome is unknown. So it is not for a transaction that has been idle.
+	Hurry()
 	// Commit ends the transaction. Once begun it is not cancelled.
 	Commit() error
 	// Rollback ends the transaction, unless it has ended.

@@ -2,6 +2,7 @@ package history
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/data"
@@ -20,10 +21,14 @@ func (l *Layout) selectFromHeader(column, rest string) string {
 
 // SelectHead selects the last seq, that record's time, and the time of the one that was seen.
 func (h *Own) SelectHead(_ *Stored, seen Mark, args *backend.Args) string {
-	last := h.layout.selectFromHeader("max(seq)", "")
-	return last + ", " +
-		h.layout.selectFromHeader("h.at", " WHERE seq = "+last) + ", " +
-		h.layout.selectFromHeader("h.at", " WHERE seq = "+args.Add(data.Int(seen.Seq)))
+	return h.selectHead + args.Add(data.Int(seen.Seq)) + ")"
+}
+
+// renderSelectHead renders all of SelectHead that comes before its parameter, since every transaction needs it.
+func (l *Layout) renderSelectHead() string {
+	const last = " ORDER BY seq DESC LIMIT 1"
+	seen := strings.TrimSuffix(l.selectFromHeader("h.at", " WHERE seq = "), ")")
+	return l.selectFromHeader("seq", last) + ", " + l.selectFromHeader("h.at", last) + ", " + seen
 }
 
 // ReadHead fails if a record that was seen has gone. Triggers forbid that, but a restored

@@ -11,7 +11,8 @@ import (
 
 // Own is a history that refold creates and appends to. Nothing in it ever changes.
 type Own struct {
-	layout *Layout
+	layout     *Layout
+	selectHead string
 	// Tables is the header, and then a table for each of the layout's capabilities.
 	Tables []*data.Shape
 }
@@ -33,7 +34,7 @@ func NewOwn(name string, kinds []*Kind) (*Own, error) {
 	if err != nil {
 		return nil, err
 	}
-	own := &Own{layout: layout, Tables: []*data.Shape{headerShape(header.Name)}}
+	own := &Own{layout: layout, selectHead: layout.renderSelectHead(), Tables: []*data.Shape{headerShape(header.Name)}}
 	for _, c := range layout.Capabilities {
 		own.Tables = append(own.Tables, c.Table.Shape.Named(layout.TableOf(c)))
 	}

@@ -86,7 +86,7 @@ func (c *cursor) open(ctx context.Context, conn *sqlite3.SQLiteConn, sql string,
 	}
 	c.rows = rows
 	c.raw = make([]driver.Value, len(rows.Columns()))
-	c.page = make([]data.Value, 0, 8*len(c.raw))
+	c.page = make([]data.Value, 0, 2*len(c.raw))
 	c.tx.cursors = append(c.tx.cursors, c)
 	return c.fetch(conn)
 }

@@ -230,6 +230,9 @@ func (t *tx) SQL() (*sqlx.Conn, error) {
 	return t.conn, t.start("-- the caller's statement", func(*sqlite3.SQLiteConn) error { return nil })
 }
 
+// Hurry has nothing to do, since there are no round trips.
+func (t *tx) Hurry() {}
+
 func (t *tx) Commit() error {
 	defer t.Rollback()
 	if err := t.ctx.Err(); err != nil {

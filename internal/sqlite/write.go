@@ -54,7 +54,7 @@ func (w *changeWriter) rowsInNextStatement(remaining int) int {
 	if w.change.Op == data.Delete {
 		return 1
 	}
-	for _, n := range [...]int{128, 32, 8} {
+	for _, n := range [...]int{128, 64, 32, 16, 8} {
 		if remaining >= n && n*len(w.change.Table.Columns) <= maxVariables {
 			return n
 		}

@@ -26,6 +26,7 @@ const (
 	protocolViolation     = "08P01"
 	uniqueViolation       = "23505"
 	exclusionViolation    = "23P01"
+	queryCancelled        = "57014"
 	notSupported          = "0A000"
 	insufficientPrivilege = "42501"
 	dataCorrupted         = "XX001"

@@ -1,7 +1,6 @@
 package postgres
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
@@ -22,8 +21,9 @@ type tx struct {
 	ctx  context.Context //nolint:containedctx // It governs the transaction, as in database/sql.
 	conn *sqlx.Conn
 	regime
-	turn  backend.Turns // that it holds, if any
-	ended bool
+	turn    backend.Turns // that it holds, if any
+	ended   bool
+	hurried bool
 	// lockTimeout is what was left of the timeout when it began.
 	lockTimeout time.Duration
 
@@ -214,41 +214,6 @@ func (t *tx) SQL() (*sqlx.Conn, error) {
 		t.lent = true
 		return err
 	})
-}
-
-// Commit sends COMMIT by itself, so that only a loss of that one statement leaves
-// the outcome unknown.
-func (t *tx) Commit() error {
-	defer t.Rollback()
-	if t.holdsWriteLock() {
-		if err := t.Exec("NOTIFY " + channel); err != nil {
-			return err
-		}
-	}
-	var last []statement
-	if t.lent { // The commit runs any deferred triggers of the caller's statements.
-		last = append(last, statement{sql: t.settings().restore})
-	}
-	if _, err := t.fetch(last...); err != nil {
-		return err
-	}
-	if err := cmp.Or(t.ctx.Err(), t.db.config.Announce(t.ctx, "COMMIT")); err != nil {
-		return err
-	}
-	t.ctx = context.WithoutCancel(t.ctx)
-	var cause error
-	err := t.withConn(func(conn *pgx.Conn) error {
-		tag, err := conn.Exec(t.ctx, "COMMIT")
-		cause = err
-		if err == nil && tag.String() != "COMMIT" {
-			return errors.New("an earlier error aborted the transaction, so it was rolled back")
-		}
-		return err
-	})
-	if cause != nil && errors.Is(err, backend.ErrUnavailable) {
-		return fmt.Errorf("%w: the connection was lost (%w); retry only with the same key or operation id", backend.ErrUnknownOutcome, cause)
-	}
-	return err
 }
 
 func (t *tx) Rollback() {

@@ -76,6 +76,7 @@ func (w *Writer) appendGroup(members []*member) (err error) {
 	if err := w.live.pass.FoldBatch(records, f.foldAll); err != nil {
 		return err
 	}
+	w.session.Tx.Hurry()
 	if w.appended > 0 {
 		w.session.Appended(f.latest)
 	}

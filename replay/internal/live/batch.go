@@ -118,6 +118,7 @@ func (c *Catcher) storeBatch(session *catalog.Session, b *batch) (bool, error) {
 	if err != nil {
 		return false, err
 	}
+	session.Tx.Hurry()
 	for _, change := range b.changes {
 		if err := w.writeRows(change); err != nil {
 			return false, err

@@ -177,12 +177,16 @@ func (t *Tables) lead(leader *member, waited time.Duration) {
 	defer interrupt()
 	g := &group{interrupt: interrupt, ended: make(chan struct{})}
 	q.begin(g, leader)
-	stop := context.AfterFunc(leader.ctx, func() { q.leaderHasGone(g) })
+	stop := context.AfterFunc(leader.ctx, func() {
+		q.interruptIfAlone(g)
+		g.losePatience()
+	})
 	defer stop()
+	governing := groupContext{Context: backend.HavingWaited(ctx, waited), leader: leader, queue: q, group: g}
 
 	err := errAbandoned
 	defer func() { q.end(g, err, ctx.Err() != nil) }()
-	err = t.Write(backend.HavingWaited(ctx, waited), func(w *Writer) error {
+	err = t.Write(governing, func(w *Writer) error {
 		q.fill(g)
 		return w.appendGroup(g.members)
 	})
@@ -202,16 +206,28 @@ func (g *group) add(m *member) {
 	m.postponed = false
 }
 
-// leaderHasGone ends at once a transaction that serves no one else.
-func (q *appendQueue) leaderHasGone(g *group) {
-	q.mutex.Lock()
-	isAlone := len(g.members) == 1
-	if isAlone {
-		g.interrupt()
+// groupContext governs a group's transaction. It has the leader's values, and ends when the group is interrupted.
+type groupContext struct {
+	context.Context //nolint:containedctx // It is a context.
+	leader          *member
+	queue           *appendQueue
+	group           *group
+}
+
+// Err sees a lone caller's cancellation without delay, so that nothing is committed after it.
+func (c groupContext) Err() error {
+	if c.leader.ctx.Err() != nil {
+		c.queue.interruptIfAlone(c.group)
 	}
-	q.mutex.Unlock()
-	if !isAlone {
-		g.losePatience()
+	return c.Context.Err()
+}
+
+// interruptIfAlone ends at once a transaction that serves no one but its leader.
+func (q *appendQueue) interruptIfAlone(g *group) {
+	q.mutex.Lock()
+	defer q.mutex.Unlock()
+	if len(g.members) == 1 {
+		g.interrupt()
 	}
 }
 
