@@ -217,7 +217,7 @@ func TestRoundTripsAreFew(t *testing.T) {
 	Equal(t, fewest(func() { All(b.Inbox(ctx, bus.InboxQuery{Agent: "bob", All: true, Limit: 20})) }), 3) // begin, page, end
 
 	store := p.start(t, Postgres(t)).Open(tally.Schema(false), replay.Options{SideBySide: true})
-	Equal(t, fewest(func() { Must(store.Append(ctx, tally.Record("a", ""))) }), 4) // lock, read, writes, commit
+	Equal(t, fewest(func() { Must(store.Append(ctx, tally.Record("a", ""))) }), 3) // lock, read, writes with the commit
 	Equal(t, fewest(func() {
 		Equal(t, All(tally.Totals.Select(store.Latest(ctx), typedtable.Query{})), []tally.Total{{Entity: "a", Records: 5}})
 	}), 1)
@@ -255,4 +255,52 @@ func TestWithoutPreparedStatements(t *testing.T) {
 		Equal(t, len(All(b.Inbox(ctx, bus.InboxQuery{Agent: "bob"}))), 1)
 		Clean(t, b.Store())
 	}
+}
+
+func TestEveryMemberOfAGroupHearsThatItsCommitWasLost(t *testing.T) {
+	var p proxy
+	db := Postgres(t)
+	store := p.start(t, db).Open(tally.Schema(false))
+	var running sync.WaitGroup
+	Check(t, db.Open(tally.Schema(false)).Write(ctx, func(*replay.Tx) error {
+		for range 5 {
+			queued := Waiting(ctx)
+			running.Go(func() { Is(t, Err(store.Append(queued, tally.Record("a", ""))), replay.ErrUnknownOutcome) })
+			<-queued.Asked
+		}
+		p.cut.Store(true)
+		return nil
+	}))
+	running.Wait()
+	Equal(t, db.Rows("SELECT records FROM totals"), []string{"5"}) // No one has gone again.
+}
+
+func TestAnAppendThatTheServerEndsBeforeItsCommitDidNotHappen(t *testing.T) {
+	db := Postgres(t)
+	store := db.Open(tally.Schema(false))
+	db.Exec(`CREATE FUNCTION quit() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN PERFORM pg_terminate_backend(pg_backend_pid()), pg_sleep(5); END$$;
+		CREATE TRIGGER quit AFTER INSERT ON totals FOR EACH ROW EXECUTE FUNCTION quit()`)
+	Is(t, Err(store.Append(ctx, tally.Record("a", ""))), replay.ErrUnavailable)
+	Equal(t, db.Rows("SELECT count(*) FROM tally_row"), []string{"0"})
+}
+
+func TestReadersThatShareAConnectionEachHaveASnapshotOfTheirOwn(t *testing.T) {
+	store := Postgres(t).With("max_readers", "1").Open(tally.Schema(false))
+	var running sync.WaitGroup
+	for reader := range 8 {
+		running.Go(func() {
+			for i := range int64(20) {
+				entity := fmt.Sprint(reader)
+				Must(store.Append(ctx, tally.Record(entity, "")))
+				Check(t, store.Read(ctx, func(s *replay.Snapshot) error {
+					Equal(t, All(tally.Totals.Select(s, typedtable.Query{Where: []typedtable.Filter{typedtable.Eq("entity", entity)}}))[0].Records, i+1)
+					if i%5 == 4 {
+						Refused(t, Err(s.SQL().QueryContext(ctx, "DELETE FROM totals")), "read-only")
+					}
+					return nil
+				}))
+			}
+		})
+	}
+	running.Wait()
 }

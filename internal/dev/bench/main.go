@@ -19,7 +19,7 @@ import (
 var (
 	ctx = context.Background()
 
-	allParts = []string{"rebuild", "baselines", "commands", "online", "upgrade", "append", "postgres", "carts", "growth", "team"}
+	allParts = []string{"rebuild", "baselines", "commands", "online", "upgrade", "append", "load", "postgres", "carts", "growth", "team"}
 
 	sizes   = pflag.IntSlice("sizes", []int{19_457, 100_000, 200_000, 1_000_000}, "records in each generated history")
 	history = pflag.String("history", "", "measure this history `FILE` in place of generated ones")
@@ -61,6 +61,9 @@ func main() {
 	}
 	if wanted("append") {
 		measureAppends()
+	}
+	if wanted("load") {
+		measureLoad()
 	}
 	if wanted("postgres") {
 		measurePostgres()

@@ -26,15 +26,15 @@ UPDATE awaiting_answer SET seq = -seq; UPDATE held_resources SET claim_seq = -cl
 UPDATE channel_members SET seq = -seq; UPDATE channel_activity SET last_seq = -last_seq; UPDATE read_cursors SET through = -through`
 )
 
-// hasRelease reports whether scripts/bench has built the first release.
-func hasRelease() bool {
-	_, err := os.Stat(filepath.Join(*dir, "release"))
+// isBuilt reports whether scripts/bench has built a program, or a folder of them.
+func isBuilt(name string) bool {
+	_, err := os.Stat(filepath.Join(*dir, name))
 	return err == nil
 }
 
 // baseline returns the path of one of the first release's commands, or else of this build's.
 func baseline(command string) string {
-	if hasRelease() {
+	if isBuilt("release") {
 		return filepath.Join("release", command)
 	}
 	return command
