@@ -29,6 +29,9 @@ func TestMain(m *testing.M) {
 	if target := os.Getenv("SUBSCRIBE_FOR_EVER"); target != "" {
 		subscribeForEver(target)
 	}
+	if target := os.Getenv("RACE_FOR_EVER"); target != "" {
+		raceForEver(target)
+	}
 	if build := os.Getenv("TALLY_BUILD"); build != "" {
 		becomeTally(build)
 	}
@@ -37,7 +40,7 @@ func TestMain(m *testing.M) {
 	if err := os.Chmod(bin, 0o755); err != nil { // One test runs as another user.
 		log.Panic(err)
 	}
-	if err := Build(bin, "cmd/...", "replay/examples/carts", "replay/examples/ledger/cmd/..."); err != nil {
+	if err := Build(bin, "cmd/...", "replay/examples/carts", "replay/examples/ledger/cmd/...", "internal/dev/tally/tally-worker"); err != nil {
 		log.Panic(err)
 	}
 	m.Run()

@@ -1,12 +1,14 @@
 package simulation_test
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
 	. "github.com/refold/refold/internal/dev/dbtest"
 	"github.com/refold/refold/replay"
+	"github.com/refold/refold/typedtable"
 )
 
 func needsReplay(s replay.ProjectionStatus) bool {
@@ -48,6 +50,9 @@ func (w *world) checkTables(b *build, store *replay.Store) map[string]replay.Pro
 			if p.State == replay.Current && p.Position != status.Head || p.State == replay.Stopped && bad == 0 || bad != 0 && p.Position >= bad {
 				w.fail("build %d: the head is %d and the first bad record is %d, but the status is %+v", b.id, status.Head, bad, p)
 			}
+			if name == "stock" {
+				w.checkSingleRead(b, store, p.Position)
+			}
 			if got, want := w.readRows(s, p.Tables[0]), w.history.rows(b.design, name, p.Position); !slices.Equal(got, want) {
 				w.fail("build %d: %+v\nhas  %v\nwant %v", b.id, p, got, want)
 			}
@@ -55,6 +60,14 @@ func (w *world) checkTables(b *build, store *replay.Store) map[string]replay.Pro
 		return nil
 	}))
 	return statuses
+}
+
+func (w *world) checkSingleRead(b *build, store *replay.Store, position int64) {
+	var got []string
+	for _, r := range All(stockTable.Select(store.Latest(w.ctx), typedtable.Query{})) {
+		got = append(got, fmt.Sprintf("%s|%d|%s", r.Key, r.N, r.Text))
+	}
+	Equal(w.t, got, w.history.rows(b.design, "stock", position))
 }
 
 func (w *world) readRows(s *replay.Snapshot, table string) (lines []string) {
@@ -120,6 +133,10 @@ func (w *world) checkWork(b *build, asked func(string) bool) {
 		if w.history.firstBad(b.design, name) != 0 {
 			tries += 2
 		}
+	}
+	tries *= w.folds
+	if w.db.Postgres {
+		tries *= 4 // A batch is folded once more for each round of reads, and no handler here needs more than three.
 	}
 	replayedUnasked := map[string]bool{}
 	for c, count := range w.calls {

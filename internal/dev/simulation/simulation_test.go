@@ -67,6 +67,7 @@ type world struct {
 
 	mutex sync.Mutex
 	calls map[call]int // in this step
+	folds int          // how many times this step may fold a record, beyond what any step may
 }
 
 type call struct {
@@ -98,7 +99,7 @@ type build struct {
 var errKilled = errors.New("the process was killed")
 
 func simulate(t *testing.T, db DB, seed uint64) {
-	w := &world{t: t, db: db, random: rand.New(rand.NewPCG(seed, 0)), adopted: seed%4 == 0, sideBySide: seed%3 != 0}
+	w := &world{t: t, db: db, random: rand.New(rand.NewPCG(seed, 0)), adopted: seed%4 == 0, sideBySide: seed%3 != 0, folds: 1}
 	w.vocabulary = newVocabulary(w.adopted)
 	w.target = db.Target
 	if db.Postgres && seed%2 == 0 {

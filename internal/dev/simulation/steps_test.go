@@ -25,6 +25,7 @@ func (w *world) randomStep() {
 	pick(w,
 		w.append, w.append, w.append, w.append, w.append, w.catchUp, w.catchUp, w.catchUp, w.takeTurns,
 		w.rebuild, w.rebuild, w.rebuildBesideAWriter, w.editSkipList, w.editSkipList, w.erase, w.appendVenom,
+		w.appendTogether, w.appendTogether, w.appendTogether, w.manage, w.manage,
 		w.subscribe, w.subscribe, w.compare, w.audit, w.addRemarks, w.copy, w.restore, w.drop, w.stopOldest,
 		func(*build) { w.deploy() }, func(*build) { w.deploy() }, func(*build) { w.deploy() },
 	)(b)
@@ -275,6 +276,16 @@ func (w *world) checkErased(b *build, secret string, accepted []string) {
 	}
 }
 
+// position returns how far a subscription has got.
+func (w *world) position(b *build, subscription string) int64 {
+	for _, s := range Must(b.store.Status(w.ctx)).Subscriptions {
+		if s.Name == subscription {
+			return s.Position
+		}
+	}
+	return 0
+}
+
 // subscribe runs one subscription that filters on what an upcaster gives, or one that reads a listing.
 func (w *world) subscribe(b *build) {
 	name, through := "filtered", w.history.head()
@@ -285,14 +296,7 @@ func (w *world) subscribe(b *build) {
 		name, through, waits = "listed", listing.Position, listing.State == replay.Stale
 		match, wanted = capability.ListedIn(largeTable), func(e event) bool { return e.n >= b.factors["large"] }
 	}
-	position := func() int64 {
-		for _, s := range Must(b.store.Status(w.ctx)).Subscriptions {
-			if s.Name == name {
-				return s.Position
-			}
-		}
-		return 0
-	}
+	position := func() int64 { return w.position(b, name) }
 	from := position()
 	if through <= from {
 		return
@@ -314,6 +318,7 @@ func (w *world) subscribe(b *build) {
 	failOnce := w.oneIn(3)
 	subscription := replay.Subscription{Name: name, Query: capability.Query{Where: []capability.Match{match}, Through: through}}
 	subscription.Query.Kinds = []*capability.Kind{w.put}
+	subscription.Batch = pick(w, 1, 1, 3)
 	subscription.Backoff = func(int) time.Duration { return 0 }
 	subscription.Handle = func(_ context.Context, r capability.Record) error {
 		if failOnce {
@@ -332,9 +337,9 @@ func (w *world) subscribe(b *build) {
 		case inDoubt == nil:
 			Check(w.t, err)
 			Equal(w.t, [][]int64{got, noted}, [][]int64{expected(through), expected(through)})
-		default: // At most the record in flight will come again.
+		default: // At most a batch will come again.
 			Equal(w.t, got, expected(through)[:len(got)])
-			Equal(w.t, len(got) == len(noted) || len(got) == len(noted)+1, true)
+			Equal(w.t, len(got) >= len(noted) && len(got) <= len(noted)+subscription.Batch, true)
 		}
 	})
 }
