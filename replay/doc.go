@@ -2,9 +2,10 @@
 // them, rebuilds them, and proves that they match their history.
 //
 // A [Schema] lists kinds and projections, and [Open] gives a [Store] of them, on
-// a SQLite file or, with package postgres, a PostgreSQL database. [Store.Write]
-// runs a [Tx], which reads, decides and appends atomically. [Store.Read] runs a
-// [Snapshot]. [Store.Rebuild] replays history into the projections' tables, and
+// a SQLite file or, with package postgres, a PostgreSQL database. [Store.Read] runs a
+// [Snapshot], and [Store.AppendUnless] appends what was decided in one. [Store.Write]
+// runs a [Tx], which reads, decides and appends under the write lock.
+// [Store.Rebuild] replays history into the projections' tables, and
 // [Store.Compare] replays it beside them and reports each difference.
 //
 // # Guarantees
