@@ -179,10 +179,10 @@ func TestPassingOverAndRetryingByCommand(t *testing.T) {
 	run := func(code int, args ...string) string {
 		return command(t, "rebuild-projections", append(args, db.Target)...).expect(t, code)
 	}
-	Equal(t, run(0, "--pass-over", "mail"), "subscription mail will pass over records 3\n")
+	Equal(t, run(0, "--pass-over", "mail"), "subscription mail will pass over record 3\n")
 	Check(t, <-ended)
 	status := run(0, "--status")
-	Equal(t, strings.Contains(status, "subscription mail passes over records 3") && strings.Contains(status, "address"), true)
+	Equal(t, strings.Contains(status, "subscription mail passes over record 3") && strings.Contains(status, "address"), true)
 	Equal(t, strings.Contains(status, "\x1b"), false)
 	run(2, "--retry", "mail", "--records", "4")
 	run(2, "--records", "3")

@@ -325,3 +325,21 @@ func TestAProcessManagerActsExactlyOnce(t *testing.T) {
 		Clean(t, sound)
 	})
 }
+
+func TestARecordThatWasPassedOverTooLateIsNotListed(t *testing.T) {
+	Each(t, func(t *testing.T, db DB) {
+		store := db.Open(shop)
+		appendAll(t, store, open("a"), open("b"), open("c"), open("d"), open("e"))
+		m := mailer{fail: func(seq int64) error {
+			if seq == 2 {
+				Equal(t, Must(store.PassOver(ctx, "mail", 5, 1, 3, 1)), []int64{1, 3, 5})
+			}
+			return nil
+		}}
+		batched := m.subscription("mail", 5)
+		batched.Batch = 3
+		Check(t, store.Subscribe(ctx, batched))
+		Equal(t, m.seqs, []int64{1, 2, 3, 4})
+		awaitPassed(t, store, replay.PassedRecord{Subscription: "mail", Seq: 5})
+	})
+}

@@ -41,7 +41,7 @@ func (r *rebuild) retry(ctx context.Context, store *replay.Store) error {
 }
 
 func (r *rebuild) reportAsked(subscription, action string, seqs []int64) {
-	line := fmt.Sprintf("subscription %s %s records %s", subscription, action, cli.BriefSeqs(seqs))
+	line := fmt.Sprintf("subscription %s %s %s", subscription, action, nameRecords(seqs))
 	if len(seqs) == 0 {
 		line = fmt.Sprintf("subscription %s has passed over no record", subscription)
 	}
@@ -60,6 +60,13 @@ func (r *rebuild) reportAsked(subscription, action string, seqs []int64) {
 	})
 }
 
+func nameRecords(seqs []int64) string {
+	if len(seqs) == 1 {
+		return "record " + cli.Seqs(seqs)
+	}
+	return "records " + cli.BriefSeqs(seqs)
+}
+
 // passedBy returns the seqs of the records that a subscription passes over.
 func passedBy(subscription string, status replay.Status) (seqs []int64) {
 	for _, p := range status.PassedOver {
@@ -74,7 +81,7 @@ func passedBy(subscription string, status replay.Status) (seqs []int64) {
 func describePassed(status replay.Status) (lines []string) {
 	for _, s := range status.Subscriptions {
 		if seqs := passedBy(s.Name, status); len(seqs) > 0 {
-			lines = append(lines, fmt.Sprintf("subscription %s passes over records %s; --retry tries them again", s.Name, cli.BriefSeqs(seqs)))
+			lines = append(lines, fmt.Sprintf("subscription %s passes over %s, until --retry asks for another try", s.Name, nameRecords(seqs)))
 		}
 		for _, p := range status.PassedOver {
 			if p.Subscription == s.Name && p.Error != "" {

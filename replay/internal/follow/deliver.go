@@ -56,13 +56,13 @@ func (sub *subscriber) deliver(ctx context.Context, some []delivery) (*history.R
 		return failure, nil
 	}
 	sub.reached = to
-	sub.unsaved++
+	sub.unsaved = append(sub.unsaved, to.Seq)
 	return nil, sub.saveIfFull(ctx)
 }
 
 // checkMayDeliver checks the lock once for each batch, which is as many records as may come twice.
 func (sub *subscriber) checkMayDeliver(ctx context.Context) error {
-	if sub.unsaved > 0 {
+	if len(sub.unsaved) > 0 {
 		return ctx.Err()
 	}
 	if err := sub.lock.Check(); err != nil {

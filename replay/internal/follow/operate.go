@@ -37,7 +37,7 @@ func PassOver(session *catalog.Session, name string, seqs []int64) ([]int64, err
 			return nil, err
 		}
 	}
-	return seqs, session.PassedOver().Announce()
+	return slices.Compact(slices.Sorted(slices.Values(seqs))), session.PassedOver().Announce()
 }
 
 func checkAhead(session *catalog.Session, name string, position catalog.Position, seq int64) error {
@@ -75,7 +75,7 @@ func Retry(session *catalog.Session, name string, seqs []int64) ([]int64, error)
 			return nil, err
 		}
 	}
-	return seqs, session.PassedOver().Announce()
+	return slices.Compact(slices.Sorted(slices.Values(seqs))), session.PassedOver().Announce()
 }
 
 func positionOf(session *catalog.Session, name string) (catalog.Position, error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/refold/refold/internal/backend"
@@ -18,6 +19,11 @@ import (
 func (sub *subscriber) fail(ctx context.Context, cause *history.RecordError) error {
 	if err := ctx.Err(); err != nil {
 		return err
+	}
+	if len(sub.unsaved) > 0 {
+		if err := sub.save(ctx); err != nil {
+			return err
+		}
 	}
 	name := sub.subscription.Name
 	failure := catalog.Failure{Seq: cause.Seq, Message: cause.Error(), Tries: 1}
@@ -90,6 +96,23 @@ func (sub *subscriber) passOver(ctx context.Context, failure catalog.Failure) er
 		sub.noteSaved(to)
 	}
 	return err
+}
+
+// unlist takes off the list any of some records that an operator asked to pass over too late. A retry would deliver them again.
+func (sub *subscriber) unlist(ctx context.Context, delivered []int64) error {
+	return sub.feed.DB.Transact(ctx, backend.Write, func(session *catalog.Session) error {
+		list, err := session.PassedOver().Of(sub.subscription.Name)
+		if err != nil {
+			return err
+		}
+		for _, p := range slices.DeleteFunc(list, func(p catalog.Passed) bool { return !slices.Contains(delivered, p.Seq) }) {
+			sub.feed.DB.Logger.WarnContext(ctx, "a record was delivered before it could be passed over", "subscription", p.Subscription, "seq", p.Seq)
+			if err := session.PassedOver().Remove(p); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 }
 
 // errRetried ends the transaction of a retry that another process has made.

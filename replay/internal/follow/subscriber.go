@@ -28,7 +28,7 @@ type subscriber struct {
 	// reached is how far it has got, and saved is what the store has been told of that, and when.
 	reached, saved catalog.Position
 	savedAt        time.Time
-	unsaved        int // how many records have been delivered since
+	unsaved        []int64 // the records that have been delivered since
 	// failure is the one that the store has a note of, or nil.
 	failure *catalog.Failure
 
@@ -202,14 +202,14 @@ func (sub *subscriber) saveIfDue(ctx context.Context, done bool) (Next, error) {
 		return Next{Done: done}, nil
 	}
 	wait := pause - time.Since(sub.savedAt)
-	if wait > 0 && !done && sub.unsaved == 0 && sub.failure == nil {
+	if wait > 0 && !done && len(sub.unsaved) == 0 && sub.failure == nil {
 		return Next{Again: true, After: wait}, nil
 	}
 	return Next{Done: done}, sub.save(ctx)
 }
 
 func (sub *subscriber) saveIfFull(ctx context.Context) error {
-	if sub.unsaved < sub.subscription.Batch {
+	if len(sub.unsaved) < sub.subscription.Batch {
 		return nil
 	}
 	return sub.save(ctx)
@@ -217,13 +217,18 @@ func (sub *subscriber) saveIfFull(ctx context.Context) error {
 
 // save stores the position, unless another process has moved it.
 func (sub *subscriber) save(ctx context.Context) error {
-	generation, err := sub.feed.DB.MoveSubscription(context.WithoutCancel(ctx), sub.progressTo(sub.reached))
+	ctx = context.WithoutCancel(ctx)
+	generation, err := sub.feed.DB.MoveSubscription(ctx, sub.progressTo(sub.reached))
 	if err != nil {
 		return err
 	}
 	sub.outdated = generation != sub.generation
+	delivered := sub.unsaved
 	sub.noteSaved(sub.reached)
-	return nil
+	if !sub.outdated || len(delivered) == 0 {
+		return nil
+	}
+	return sub.unlist(ctx, delivered)
 }
 
 // progressTo returns the step from the stored position to another.
@@ -239,6 +244,6 @@ func (sub *subscriber) noteSaved(to catalog.Position) {
 	}
 	sub.reached = to
 	sub.saved = to
-	sub.unsaved = 0
+	sub.unsaved = nil
 	sub.savedAt = time.Now()
 }

@@ -68,7 +68,7 @@ func (f *Feed) subscribeIfFree(ctx context.Context, subscription Subscription) (
 		return false, err
 	}
 	err = f.OnChange(ctx, func() (Next, error) { return sub.deliverAll(ctx) })
-	if sub.unsaved > 0 { // It is noted even if ctx has ended, so that a clean stop repeats nothing.
+	if len(sub.unsaved) > 0 { // It is noted even if ctx has ended, so that a clean stop repeats nothing.
 		_ = sub.save(ctx)
 	}
 	return err == nil, err
