@@ -10,8 +10,8 @@ import (
 
 // Append appends one record, and returns its seq once it is committed.
 //
-// Calls that are made at the same time share a transaction, and each gets the answer that it would
-// have had alone. So a handler may be called more than once for a record, and on another caller's
+// Calls that are made at the same time share a transaction, and none is refused for another's
+// fault. A handler may be called more than once for a record, and on another caller's
 // goroutine. The statements of a shared transaction carry the context values of its first caller.
 func (s *Store) Append(ctx context.Context, r capability.Record) (seq int64, err error) {
 	return s.AppendUnless(ctx, nil, r)

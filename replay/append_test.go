@@ -129,7 +129,7 @@ func TestEachMemberOfAGroupGetsItsOwnAnswer(t *testing.T) {
 		Is(t, got[2].err, replay.ErrDuplicateKey)
 		Refused(t, got[3].err, "the order has no lines")
 		Equal(t, got[4].panicked, true)
-		Is(t, got[5].err, context.Canceled)
+		Is(t, got[5].err, context.Canceled) // It has left by the time that its group goes again.
 		Refused(t, got[6].err, "requires a row")
 		Equal(t, strings.Contains(strings.ToLower(got[7].err.Error()), "unique"), true)
 		Refused(t, got[9].err, "negative")
@@ -138,6 +138,25 @@ func TestEachMemberOfAGroupGetsItsOwnAnswer(t *testing.T) {
 		Equal(t, len(seqsOf(store, capability.Query{})), 6)
 		Clean(t, store)
 	})
+}
+
+func TestNoOneIsRefusedForARecordThatIsNotAppended(t *testing.T) {
+	leaving, leave := context.WithCancel(ctx)
+	store := SQLite(t).Open(shopWith(stock(projection.Stamp{}, 1, func(i item) error {
+		if i.SKU == "hat" {
+			leave()
+		}
+		return nil
+	})))
+	fill(t, store, 1)
+	got := together(t, store,
+		appending(store, nil, open("a")),
+		func(queued context.Context) (int64, error) {
+			return store.Append(Ending(queued, leaving), cancel("o0"))
+		},
+		appending(store, nil, add("b", "hat", 1), cancel("o0")))
+	Check(t, got[1].err) // It gave up too late, and is told so.
+	Refused(t, got[2].err, "the order has no lines")
 }
 
 func TestNoMemberIsAcknowledgedBeforeTheCommit(t *testing.T) {

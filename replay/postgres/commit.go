@@ -73,7 +73,8 @@ func (t *tx) commitAfter(last []statement) error {
 	if code(cause) == queryCancelled && waiting.Err() != nil {
 		return waiting.Err()
 	}
-	if code(cause) != "" && !written { // The server has said where it stopped.
+	isServersAnswer := code(cause) != "" || errors.Is(cause, data.ErrDuplicateKey)
+	if isServersAnswer && !written { // It has said where it stopped.
 		return err
 	}
 	return unknownIfLost(err, cause)

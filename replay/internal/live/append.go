@@ -140,7 +140,8 @@ type groupFold struct {
 	spoilt  bool // a member has been refused since this fold began, and its rows may be in the pass
 }
 
-// foldAll folds the members that are going, up to the first that is refused.
+// foldAll folds the members that are going, up to the first that is refused. It does not look at their contexts,
+// since a refusal rests on the members before it, and so none of those may leave.
 func (f *groupFold) foldAll() (again bool, err error) {
 	f.live.appender.Discard()
 	f.position = f.head
@@ -156,8 +157,8 @@ func (f *groupFold) foldAll() (again bool, err error) {
 		case f.live.pass.IsIncomplete():
 		case err != nil && !isBad:
 			return false, err
-		case err != nil || m.ctx.Err() != nil:
-			return true, f.refuse(m, cmp.Or(err, m.ctx.Err()))
+		case err != nil:
+			return true, f.refuse(m, err)
 		}
 	}
 	if !f.live.pass.IsIncomplete() {
