@@ -63,5 +63,5 @@ func (tx *Tx) SQL() sqlx.ExtContext { return tx.view.SQL() }
 
 // SQLTx is [Tx.SQL] for a library that wants a *sql.Tx, as sqlc's queries and River's InsertTx do.
 // The transaction is still the Write's to end, so a call of its Commit or Rollback fails the Write.
-// For a pgx.Tx, see postgres.Tx.
+// A mistake in a prepared statement shows when that is run. For a pgx.Tx, see postgres.Tx.
 func (tx *Tx) SQLTx() *sql.Tx { return tx.view.SQLTx() }

@@ -433,14 +433,35 @@ func TestALibraryThatWantsAPgxTxJoinsAWrite(t *testing.T) {
 				Must(tx.Append(add("o", "ink", 4)))
 				return io.EOF
 			}), io.EOF)
+			Equal(t, tx.Head(), 1)
+			Is(t, pgx.BeginFunc(ctx, kept, func(pgx.Tx) error {
+				Must(tx.Append(open("twice")))
+				Must(tx.Append(open("twice")))
+				return io.EOF
+			}), io.EOF)
 			Equal(t, Must(tx.Append(add("o", "ink", 1))), 2)
 			_ = end(kept, ctx)
 			return nil
 		})
 	}
 	Refused(t, write(pgx.Tx.Commit), "the Write's to end")
+	Refused(t, write(func(tx pgx.Tx, ctx context.Context) error { return Err(tx.Query(ctx, "SELECT 1")) }), "still open")
 	Check(t, write(func(pgx.Tx, context.Context) error { return nil }))
+	Equal(t, kept.Conn() == nil, true)
 	Refused(t, kept.QueryRow(ctx, "SELECT 1").Scan(new(int)), "has ended")
 	Equal(t, db.Rows("SELECT n, count FROM jobs, lines"), []string{"2|3"})
 	Clean(t, store)
+}
+
+func TestACommitOfTheCallersLeavesNoRecordToBeFoldedAgain(t *testing.T) {
+	Each(t, func(t *testing.T, db DB) {
+		store := db.Open(shop)
+		Is(t, store.Write(ctx, func(tx *replay.Tx) error {
+			Must(tx.Append(add("o", "ink", 1)))
+			Must(tx.SQL().ExecContext(ctx, "commit"))
+			return io.EOF
+		}), io.EOF)
+		Must(store.Append(ctx, add("o", "ink", 1)))
+		Equal(t, db.Rows(counts), []string{"o|ink|2"})
+	})
 }

@@ -153,6 +153,8 @@ type Tx interface {
 type Lender interface {
 	// Lend returns the connection, ready for a statement, which will see the rows of every record appended so far.
 	Lend(query string) (*sqlx.Conn, error)
+	// Ran follows a statement that has succeeded and left no result open, since it may have undone some records.
+	Ran()
 	// RefuseToEnd is for a caller who commits or rolls back. It returns why not, and fails the transaction,
 	// since that caller would otherwise be wrong about its outcome.
 	RefuseToEnd() error

@@ -70,8 +70,12 @@ func (t *lentTx) Begin(ctx context.Context) (pgx.Tx, error) {
 	return &inner, nil
 }
 
-func (t *lentTx) Commit(ctx context.Context) error   { return t.end(ctx, "RELEASE SAVEPOINT ") }
-func (t *lentTx) Rollback(ctx context.Context) error { return t.end(ctx, "ROLLBACK TO SAVEPOINT ") }
+func (t *lentTx) Commit(ctx context.Context) error { return t.end(ctx, "RELEASE SAVEPOINT ") }
+
+func (t *lentTx) Rollback(ctx context.Context) error {
+	_ = t.ready("") // If the server refuses rows that are about to be undone, that is no reason to keep them.
+	return t.end(ctx, "ROLLBACK TO SAVEPOINT ")
+}
 
 func (t *lentTx) end(ctx context.Context, command string) error {
 	if t.savepoint == "" {
@@ -86,7 +90,11 @@ func (t *lentTx) Exec(ctx context.Context, sql string, args ...any) (pgconn.Comm
 	if err := t.ready(sql); err != nil {
 		return pgconn.CommandTag{}, err
 	}
-	return t.conn.Exec(ctx, sql, args...)
+	tag, err := t.conn.Exec(ctx, sql, args...)
+	if err == nil {
+		t.lender.Ran()
+	}
+	return tag, err
 }
 
 func (t *lentTx) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
@@ -128,9 +136,11 @@ func (t *lentTx) Prepare(ctx context.Context, name, sql string) (*pgconn.Stateme
 	return t.conn.Prepare(ctx, name, sql)
 }
 
-// Conn readies the connection as far as it can. Any failure shows at the next statement, or fails the Write.
+// Conn readies the connection as far as it can. It returns nil once the Write has ended, since another may have it by then.
 func (t *lentTx) Conn() *pgx.Conn {
-	_ = t.ready("")
+	if _, err := t.lender.Lend(""); errors.Is(err, backend.ErrEnded) {
+		return nil
+	}
 	return t.conn
 }
 

@@ -163,6 +163,9 @@ func (t *tx) withFreeConn(use func(*pgx.Conn) error) error {
 	lost := false
 	err := t.conn.Raw(func(raw any) error {
 		conn := raw.(*connection).free() //nolint:forcetypeassert // The pool makes it so.
+		if conn.PgConn().IsBusy() {
+			return errors.New("a result of the caller's pgx.Tx is still open; close it before the next statement, append or return")
+		}
 		defer func() { lost = conn.IsClosed() }()
 		return use(conn)
 	})

@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"io"
+	"reflect"
 
 	"github.com/jmoiron/sqlx"
 )
@@ -67,8 +68,12 @@ func (s passingStmt) QueryContext(ctx context.Context, args []driver.NamedValue)
 	if err != nil {
 		return nil, err
 	}
-	columns, err := rows.Columns()
-	return passingRows{rows: rows, columns: columns}, err
+	passing := passingRows{rows: rows}
+	passing.types, err = rows.ColumnTypes()
+	for _, column := range passing.types {
+		passing.columns = append(passing.columns, column.Name())
+	}
+	return passing, err
 }
 
 func plainArguments(args []driver.NamedValue) []any {
@@ -85,10 +90,14 @@ func plainArguments(args []driver.NamedValue) []any {
 type passingRows struct {
 	rows    *sqlx.Rows
 	columns []string
+	types   []*sql.ColumnType
 }
 
 func (r passingRows) Columns() []string { return r.columns }
 func (r passingRows) Close() error      { return r.rows.Close() }
+
+func (r passingRows) ColumnTypeDatabaseTypeName(i int) string { return r.types[i].DatabaseTypeName() }
+func (r passingRows) ColumnTypeScanType(i int) reflect.Type   { return r.types[i].ScanType() }
 
 func (r passingRows) Next(into []driver.Value) error {
 	if !r.rows.Next() {

@@ -17,17 +17,31 @@ import (
 // no Commit, so the caller cannot end the transaction by mistake.
 type plainSQL struct{ view *View }
 
-var mayRollBack = regexp.MustCompile(`(?i)\brollback\b`)
+var mayRollBack, mayCommit = regexp.MustCompile(`(?i)\brollback\b`), regexp.MustCompile(`(?i)\b(commit|end|prepare)\b`)
 
 // Lend is for backend.Lender.
 func (v *View) Lend(query string) (*sqlx.Conn, error) {
 	if _, err := v.Flush(); err != nil {
 		return nil, err
 	}
+	if v.writer != nil && mayCommit.MatchString(query) {
+		// The Write would fail, but rows that were committed without their positions would be folded again.
+		if err := v.writer.advance(); err != nil {
+			return nil, v.public(err)
+		}
+	}
 	if v.writer != nil && mayRollBack.MatchString(query) {
 		v.writer.positionInDoubt = true
 	}
-	return v.Session.Tx.SQL()
+	conn, err := v.Session.Tx.SQL()
+	return conn, v.public(err)
+}
+
+// Ran is for backend.Lender.
+func (v *View) Ran() {
+	if v.writer != nil {
+		v.writer.rereadPosition() // This keeps Head right. A failure surfaces at the next use.
+	}
 }
 
 var errEndedByCaller = errors.New("the transaction is the Write's to end, so it will be rolled back; " +
@@ -55,8 +69,8 @@ func (p plainSQL) ExecContext(ctx context.Context, query string, args ...any) (s
 		return nil, err
 	}
 	result, err := conn.ExecContext(ctx, query, args...)
-	if w := p.view.writer; w != nil && err == nil {
-		w.rereadPosition() // This keeps Head right. A failure surfaces at the next use.
+	if err == nil {
+		p.view.Ran()
 	}
 	return result, err
 }

@@ -157,8 +157,8 @@ func (w *Writer) flush() error {
 	return w.failure
 }
 
-// finish flushes, moves the positions, and leaves the pass for the next transaction.
-func (w *Writer) finish() error {
+// advance flushes, and moves the positions to where the rows are.
+func (w *Writer) advance() error {
 	w.rereadPosition()
 	if err := w.flush(); err != nil {
 		return err
@@ -167,7 +167,12 @@ func (w *Writer) finish() error {
 	if err != nil {
 		return err
 	}
-	if err := w.session.Positions().Advance(moves, w.touched); err != nil {
+	return w.session.Positions().Advance(moves, w.touched)
+}
+
+// finish leaves the pass for the next transaction, once all is written.
+func (w *Writer) finish() error {
+	if err := w.advance(); err != nil {
 		return err
 	}
 	w.tables.idlePass.Store(w.live)
