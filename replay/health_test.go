@@ -202,7 +202,7 @@ func TestRowsLeftOpenDoNotBlockOtherStatements(t *testing.T) {
 				got, _, err := openings.Get(tx, id)
 				Equal(t, []any{got.Seq, err}, []any{int64(3*i + 1), nil})
 			}
-			Must(tx.SQL().QueryContext(ctx, "SELECT * FROM lines")) // It is left open on purpose.
+			Must(tx.SQL().QueryContext(ctx, "SELECT * FROM lines")) //nolint:rowserrcheck // It is left open on purpose.
 			tx.SQL().QueryRowxContext(ctx, "SELECT * FROM lines")
 			return errors.Join(rows.Err(), Err(tx.Append(open("last"))))
 		}))

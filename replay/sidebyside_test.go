@@ -330,7 +330,8 @@ func TestASingleReadNoticesThatItsTableHasMoved(t *testing.T) {
 		later := db.Open(build(2, "b", 10), beside)
 		Equal(t, []int64{Must(ink(older)), Must(ink(later))}, []int64{2, 20})
 		Equal(t, len(All(lines.Select(older.Latest(ctx), typedtable.Query{}))), 2)
-		for range lines.Select(later.Latest(ctx), typedtable.Query{}) {
+		for _, err := range lines.Select(later.Latest(ctx), typedtable.Query{}) {
+			Check(t, err)
 			break
 		}
 		strict := db.Open(build(2, "b", 10), replay.Options{OnStale: replay.RefuseStale})

@@ -181,9 +181,9 @@ func startBackground(store *replay.Store) (stop func()) {
 	for i := range 4 {
 		started.Add(1)
 		start := sync.OnceFunc(started.Done)
-		idle := func(context.Context, capability.Record) error {
+		idle := func(ctx context.Context, _ capability.Record) error {
 			start()
-			return nil
+			return ctx.Err()
 		}
 		work.Go(func() {
 			_ = store.Subscribe(running, replay.Subscription{Name: fmt.Sprint(i), Batch: 256, Handle: idle})

@@ -51,7 +51,7 @@ func (s *Session) settle() error {
 // beginLog starts the session's snapshot of the log. The store's transaction must be under way first,
 // or it could find a position that is past that snapshot's head.
 func (s *Session) beginLog(in backend.DB) (backend.Tx, error) {
-	if _, err := backend.First(s.Tx.Query("SELECT 1")); err != nil {
+	if err := s.Ping(); err != nil {
 		return nil, err
 	}
 	return in.Begin(s.Ctx, backend.Snapshot)

@@ -66,6 +66,12 @@ func (s *Session) History() history.Reader {
 	return history.Reader{History: s.Schema.History, Stored: &s.state.stored, DB: s.Log}
 }
 
+// Ping runs a statement that does nothing.
+func (s *Session) Ping() error {
+	_, err := backend.First(s.Tx.Query("SELECT 1"))
+	return err
+}
+
 // Catalogued reports whether the database has a catalog of this history.
 func (s *Session) Catalogued() bool { return s.state.catalogued }
 

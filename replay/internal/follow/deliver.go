@@ -105,7 +105,7 @@ func (sub *subscriber) handleInTx(ctx context.Context, some []delivery, note fun
 
 // unlessDisconnected returns a handler's failure, unless its transaction has lost its connection. That is no fault of the record's.
 func unlessDisconnected(session *catalog.Session, failure error) error {
-	_, err := backend.First(session.Tx.Query("SELECT 1"))
+	err := session.Ping()
 	if errors.Is(err, backend.ErrUnavailable) {
 		return err
 	}
