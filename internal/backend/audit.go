@@ -46,6 +46,8 @@ type Audited struct {
 	// Name is how SQL names it, however it was asked for. Alias is its own name alone, quoted.
 	Name, Alias string
 	Columns     []*AuditedColumn
+	// Key names the columns of its primary key, if it has one.
+	Key []string
 	// Unwritable says what it is, if it is not a table that a patch can safely write.
 	Unwritable string
 
@@ -65,6 +67,12 @@ type Audited struct {
 	// RowID lists what tells equal rows apart.
 	RowID string
 }
+
+// These are what some tables that are Unwritable are.
+const (
+	AView         = "a view"
+	AVirtualTable = "a virtual table"
+)
 
 // AuditedColumn is a column of an Audited table.
 type AuditedColumn struct {

@@ -160,3 +160,6 @@ func Where(conditions []string) string {
 	}
 	return " WHERE " + strings.Join(conditions, " AND ")
 }
+
+// QuoteDotted quotes a table's name, in which a dot follows the name of a schema.
+func QuoteDotted(name string) string { return strings.ReplaceAll(Quote(name), ".", `"."`) }

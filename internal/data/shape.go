@@ -33,6 +33,9 @@ const (
 	TypeJSONB     Type = "jsonb"
 )
 
+// TypeAny is the type of another program's column whose values are compared just as they are stored.
+const TypeAny Type = "any"
+
 // Types lists the column types, the plainest first.
 var Types = []Type{TypeInt, TypeReal, TypeText, TypeBlob, TypeBool, TypeTime, TypeJSON, TypeDecimal, TypeUUID, TypeTimestamp, TypeJSONB}
 

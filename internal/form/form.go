@@ -86,7 +86,7 @@ func textOf(v data.Value) string {
 // needs the form only for a time's unit and for unusual words. A value that it cannot read comes
 // back in a class that differs from any that is expected.
 func (f Form) Read(declared data.Type, v data.Value) data.Value {
-	if v.Class == data.ClassNull {
+	if v.Class == data.ClassNull || declared == data.TypeAny {
 		return v
 	}
 	if declared == data.TypeBlob && v.Class == data.ClassText {
@@ -117,7 +117,7 @@ func (f Form) convert(declared data.Type, v data.Value) (data.Value, bool) {
 	case data.TypeTimestamp:
 		return f.readTime(v), true
 	case data.TypeJSONB:
-		return toJSON(v)
+		return JSON(v)
 	}
 	return v, true
 }
@@ -158,7 +158,8 @@ func (f Form) toBool(v data.Value) (data.Value, bool) {
 	return data.Bool(word == f.yes), true
 }
 
-func toJSON(v data.Value) (data.Value, bool) {
+// JSON returns a stored document in canonical form, and false if it is none.
+func JSON(v data.Value) (data.Value, bool) {
 	if isNumber(v) { // SQLite keeps a JSON number as one.
 		v = data.Text(v.String())
 	}

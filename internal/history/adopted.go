@@ -98,7 +98,7 @@ func (h *Adopted) kindExpression() string {
 }
 
 func (h *Adopted) kindCondition(wanted, unwanted []string, args *backend.Args) (string, bool) {
-	if h.log.IgnoreUndeclared {
+	if h.log.IgnoreUndeclared && h.layout.catchAll == nil {
 		return args.In(h.kindExpression(), backend.Texts(wanted)), true
 	}
 	return leaveOutKinds(h, unwanted, args)

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/refold/refold/internal/backend"
@@ -60,7 +61,7 @@ func (r *recordReader) statementFor(kind string) *recordStatement {
 	}
 	s := r.newStatement()
 	wanted := make([]bool, len(s.layout.Capabilities))
-	if placed := s.layout.kinds[kind]; placed != nil { // If not, decoding refuses the record.
+	if placed := cmp.Or(s.layout.kinds[kind], s.layout.catchAll); placed != nil { // If not, decoding refuses the record.
 		for _, slot := range placed.slots {
 			wanted[slot] = true
 		}

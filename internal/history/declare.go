@@ -39,6 +39,8 @@ type Slot struct {
 type Kind struct {
 	Name string
 	Uses []Use
+	// CatchAll has it stand for every kind of an adopted log that is not declared.
+	CatchAll bool
 }
 
 // Carries reports whether the kind's records may have a capability.

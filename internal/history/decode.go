@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/refold/refold/internal/data"
@@ -43,7 +44,7 @@ func (s *statement) decodeAll(rows data.Rows, into *Current, visit func(row []da
 func (s *statement) decodeHeader(row []data.Value, into *Current) (*placedKind, error) {
 	columns := &s.layout.Header
 	header := Header{Seq: row[seqColumn].Int, Kind: row[kindColumn].Text}
-	kind := s.layout.kinds[header.Kind]
+	kind := cmp.Or(s.layout.kinds[header.Kind], s.layout.catchAll)
 	switch {
 	case row[seqColumn].Class != data.ClassInt:
 		return nil, s.layout.refusePosition(row[seqColumn])

@@ -18,7 +18,7 @@ import (
 // the holders of that lock, and wait for those. This misses a position that was drawn in an earlier
 // transaction, or from a session's cache. The catalog's count of records catches that afterwards.
 func (h *Adopted) Settle(ctx context.Context, log backend.Tx, timeout time.Duration, waiting func(string)) (int64, error) {
-	head, err := backend.Integer(log.Stream(h.selectPositions("max")))
+	head, err := backend.Integer(log.Stream(h.HeadQuery()))
 	if err != nil || h.log.Ordered {
 		return head, err
 	}

@@ -26,7 +26,8 @@ type Layout struct {
 	Signature string
 
 	kinds     map[string]*placedKind
-	locations []location // one for each capability
+	catchAll  *placedKind // or nil
+	locations []location  // one for each capability
 }
 
 // HeaderTable names the table that has a row for each record, and its columns.
@@ -99,6 +100,9 @@ func (l *Layout) addKind(kind *Kind, locate locator) error {
 			l.addCapability(use.Capability, at)
 		}
 		placed.slots = append(placed.slots, l.Slot(use.Capability))
+	}
+	if kind.CatchAll {
+		l.catchAll = placed
 	}
 	l.kinds[kind.Name] = placed
 	l.Kinds = append(l.Kinds, kind)

@@ -76,6 +76,9 @@ func (h *Adopted) selectPositions(wrap string) string {
 	return "SELECT " + wrap + "(h." + backend.Quote(header.Position) + ") FROM " + h.layout.from(header.Name) + " h"
 }
 
+// HeadQuery renders a query for the last position, which is NULL if the log is empty.
+func (h *Adopted) HeadQuery() string { return h.selectPositions("max") }
+
 // LacksIndex reports whether reading the log in order needs a sort.
 func (h *Adopted) LacksIndex(log backend.Tx) (bool, error) {
 	return log.NeedsSort(h.selectPositions("") + " ORDER BY 1")

@@ -30,11 +30,10 @@ func (t *tx) Examine(quoted string) (*backend.Audited, error) {
 	return table.audited(), cmp.Or(t.findUniques(table), t.findForeignKeys(table), t.findTriggers(table))
 }
 
-// examined is a table, with its name unquoted and its primary key.
+// examined is a table, with its name unquoted.
 type examined struct {
 	backend.Audited
 	name string
-	key  []string
 }
 
 func (e *examined) audited() *backend.Audited {
@@ -58,7 +57,7 @@ func (t *tx) examineColumns(name string) (*examined, []phrase, error) {
 	statement := newPhrase(found[1].Text)
 	items, options := statement.list()
 	if kind := strings.ToUpper(statement.word(1)); kind != "TABLE" {
-		table.Unwritable = map[string]string{"VIEW": "a view", "VIRTUAL": "a virtual table"}[kind]
+		table.Unwritable = map[string]string{"VIEW": backend.AView, "VIRTUAL": backend.AVirtualTable}[kind]
 		items = nil
 	}
 
@@ -83,7 +82,7 @@ func (t *tx) examineColumns(name string) (*examined, []phrase, error) {
 		table.Columns = append(table.Columns, column)
 	}
 	for place := range int64(len(key)) {
-		table.key = append(table.key, key[place+1])
+		table.Key = append(table.Key, key[place+1])
 	}
 	return table, items, nil
 }
@@ -117,8 +116,8 @@ LEFT JOIN sqlite_schema m ON m.name = i.name AND m.type = 'index' WHERE i."uniqu
 		}
 		table.Uniques = append(table.Uniques, unique)
 	}
-	if len(table.key) == 1 && !keyHasIndex { // It is the rowid.
-		column := table.Columns[table.Column(table.key[0])]
+	if len(table.Key) == 1 && !keyHasIndex { // It is the rowid.
+		column := table.Columns[table.Column(table.Key[0])]
 		table.Movable = true
 		column.Counted = true
 		column.Nullable = false
@@ -182,8 +181,8 @@ WHERE m.type = 'table' AND (m.name = $1 OR k."table" = $1 COLLATE NOCASE) ORDER 
 // addTerms adds a pair of columns to a foreign key that leads to this table. With no name, the parent's
 // column is that of its primary key. SQLite lets a foreign key lead nowhere, and such a one gets no parent.
 func (e *examined) addTerms(key *backend.ForeignKey, place int, from, to string) {
-	if e != nil && to == "" && place < len(e.key) {
-		to = e.key[place]
+	if e != nil && to == "" && place < len(e.Key) {
+		to = e.Key[place]
 	}
 	if e == nil || e.Column(to) < 0 {
 		key.Parent = ""

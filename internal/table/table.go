@@ -8,8 +8,6 @@ import (
 
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/data"
-	"github.com/refold/refold/internal/document"
-	"github.com/refold/refold/internal/form"
 )
 
 // Table is a declared table. It is identified by its address, and never altered.
@@ -23,17 +21,6 @@ type Table struct {
 	External *External
 	// byPrefix holds the lookup by each number of leading key columns.
 	byPrefix []*Lookup
-}
-
-// External describes a table that another program maintains, and that refold only compares.
-type External struct {
-	// Through is a SELECT that gives that program's checkpoint. Empty means the head.
-	Through string
-	// Where, unless it is empty, is the condition that the table's rows meet. Any others are not its own.
-	Where    string
-	Leniency document.Leniency
-	// Forms has those that are stated, by column. The others are worked out.
-	Forms map[string]form.Form
 }
 
 // Codec moves rows between their packed form and their author's. A row passed as any

@@ -11,7 +11,7 @@ import (
 // This file finds the rules of a table that another program maintains. Each query takes the table's oid.
 
 // unwritable names the kinds of relation that a patch could not check its work on.
-var unwritable = map[string]string{"v": "a view", "m": "a materialised view", "f": "a foreign table"}
+var unwritable = map[string]string{"v": backend.AView, "m": "a materialised view", "f": "a foreign table"}
 
 func (t *tx) Examine(quoted string) (*backend.Audited, error) {
 	const find = `SELECT oid::bigint, oid::regclass::text, relname::text, relkind::text, relkind = 'p' OR NOT relhassubclass
@@ -96,7 +96,7 @@ const checksQuery = `SELECT conname::text, pg_get_expr(conbin, conrelid) FROM pg
 WHERE conrelid = $1::bigint::oid AND contype = 'c' ORDER BY 1`
 
 const uniquesQuery = `SELECT place, pg_get_indexdef(indexrelid, place, false), coalesce(attname::text, ''), relname::text,
-	coalesce(pg_get_expr(indpred, indrelid), ''), pg_get_indexdef(indexrelid) LIKE '%) NULLS NOT DISTINCT%', NOT indimmediate
+	coalesce(pg_get_expr(indpred, indrelid), ''), pg_get_indexdef(indexrelid) LIKE '%) NULLS NOT DISTINCT%', NOT indimmediate, indisprimary
 FROM pg_index JOIN pg_class i ON i.oid = indexrelid CROSS JOIN generate_series(1, indnkeyatts) place
 LEFT JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[place - 1]
 WHERE indrelid = $1::bigint::oid AND indisunique AND indisready ORDER BY relname, place`
@@ -104,6 +104,9 @@ WHERE indrelid = $1::bigint::oid AND indisunique AND indisready ORDER BY relname
 func addUniqueTerm(table *backend.Audited, row []data.Value) {
 	if row[0].Int == 1 {
 		table.Uniques = append(table.Uniques, backend.Unique{Name: row[3].Text, Where: row[4].Text, NullsEqual: row[5].Int == 1, Deferrable: row[6].Int == 1})
+	}
+	if row[7].Int == 1 {
+		table.Key = append(table.Key, row[2].Text)
 	}
 	unique := &table.Uniques[len(table.Uniques)-1]
 	unique.Terms = append(unique.Terms, backend.Term{SQL: row[1].Text, Caseless: isCaseless(table, row[2].Text)})
