@@ -5,12 +5,12 @@ import (
 	"context"
 	"errors"
 	"io"
-	"slices"
 
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/observe"
 	"github.com/refold/refold/replay/internal/catalog"
 	"github.com/refold/refold/replay/internal/compare"
+	"github.com/refold/refold/replay/internal/worker"
 )
 
 // CompareOptions says what to compare. The zero value compares every projection.
@@ -44,7 +44,13 @@ func (s *Store) Compare(ctx context.Context, options CompareOptions) (Comparison
 		return Comparison{}, err
 	}
 	if options.Patch != nil && len(s.schema.OnlyAudits(options.Only)) == 0 {
-		return Comparison{}, errors.New("a patch is for external tables, and none is being compared; a rebuild repairs refold's own")
+		return Comparison{}, compare.ErrNothingToPatch
+	}
+	if s.copy != nil && len(s.schema.OnlyAudits(options.Only)) == 0 {
+		return Comparison{}, errors.New("only external tables are compared with a copy, and none was chosen")
+	}
+	if s.copy != nil {
+		chosen = nil
 	}
 	return s.compare(ctx, chosen, options)
 }
@@ -77,28 +83,46 @@ func (s *Store) compare(ctx context.Context, chosen []*catalog.Projection, optio
 	return c.result, nil
 }
 
-// readForComparison runs fn in a snapshot, with a request that has the store's part filled in. External tables
-// that are in a database of their own get their snapshot first, so that the log has every record that they reflect.
-func (s *Store) readForComparison(ctx context.Context, request compare.Request, fn func(*catalog.Session, compare.Request) error) error {
+// readForComparison runs fn in a snapshot, with a request that has the store's part filled in. The other databases
+// get their snapshots first, so that the log has every record that they reflect.
+func (s *Store) readForComparison(ctx context.Context, request compare.Request, fn func(*catalog.Session, compare.Request) error) (err error) {
 	request.Settings = s.rebuilder.Settings
-	if s.owners != nil {
-		owners, err := s.owners.Begin(ctx, backend.Snapshot)
+	request.Worker = worker.Command{Line: s.options.Worker, Patience: cmp.Or(s.options.Timeout, defaultTimeout)}
+	if s.copy != nil {
+		request.Copy, err = snapshotNow(ctx, s.copy)
 		if err != nil {
 			return err
 		}
-		defer owners.Rollback()
-		// A server takes the snapshot at the first query.
-		if _, err := owners.Sources(); err != nil {
+		defer request.Copy.Rollback()
+	}
+	if s.owners != nil {
+		request.Owners, err = snapshotNow(ctx, s.owners)
+		if err != nil {
 			return err
 		}
-		request.Owners = owners
+		defer request.Owners.Rollback()
 	}
 	return s.transactUncached(ctx, backend.Snapshot, func(session *catalog.Session) error { return fn(session, request) })
 }
 
-func (s *Store) databaseWarnings() []string {
-	if s.owners == nil {
-		return s.db.Backend.Warnings()
+func snapshotNow(ctx context.Context, db backend.DB) (backend.Tx, error) {
+	tx, err := db.Begin(ctx, backend.Snapshot)
+	if err != nil {
+		return nil, err
 	}
-	return slices.Concat(s.db.Backend.Warnings(), s.owners.Warnings())
+	// A server takes the snapshot at the first query.
+	if _, err := tx.Sources(); err != nil {
+		tx.Rollback()
+		return nil, err
+	}
+	return tx, nil
+}
+
+func (s *Store) databaseWarnings() (warnings []string) {
+	for _, db := range []backend.DB{s.db.Backend, s.owners, s.copy} {
+		if db != nil {
+			warnings = append(warnings, db.Warnings()...)
+		}
+	}
+	return warnings
 }

@@ -47,6 +47,8 @@ type TableComparison struct {
 	Problems []Problem `json:"problems"`
 	// External says that another program maintains the table, so that no rebuild writes it.
 	External bool `json:"external,omitempty"`
+	// Source is where an external table's expected rows came from. It is empty for handlers.
+	Source Source `json:"source,omitempty"`
 	// Damage is the shape of all the differences. It is nil if no row differs.
 	Damage *Damage `json:"damage,omitempty"`
 	// Checkpoint is nil unless the table is external.
@@ -56,6 +58,16 @@ type TableComparison struct {
 	// Patch is nil unless a patch was written and the table is external.
 	Patch *TablePatch `json:"patch,omitempty"`
 }
+
+// Source is something other than handlers that says which rows a table should have.
+type Source string
+
+// The sources. A table that a query supplies, or only a copy, is of no projection.
+const (
+	SourceWorker Source = "worker"
+	SourceQuery  Source = "query"
+	SourceCopy   Source = "copy"
+)
 
 // Checkpoint is how far another program says that it has folded the log into a table.
 type Checkpoint struct {
@@ -133,6 +145,8 @@ type Diff struct {
 	// Seq is the record that last wrote or removed the key in the replay, or 0 if
 	// none did.
 	Seq int64 `json:"seq"`
+	// Untraced says that the table's source does not tell which record that was, so Seq is 0.
+	Untraced bool `json:"untraced,omitempty"`
 	// Paths has the places inside those columns' JSON documents at which they differ.
 	Paths []PathDiff `json:"paths,omitempty"`
 	// Blame gives, for each of those columns and paths, the record that last changed it.
@@ -155,24 +169,39 @@ type PathDiff struct {
 // String renders the difference as one printable line.
 func (d Diff) String() string {
 	times := d.TimeColumns
-	ahead := ""
-	if d.PerhapsAhead {
-		ahead = "; perhaps ahead of the checkpoint"
-	}
 	switch {
 	case d.Stored == nil:
-		return fmt.Sprintf("missing  %s  (expected from record %d%s)", d.Expected.Describe(times), d.Seq, ahead)
-	case d.Expected == nil && d.Seq == 0:
-		return fmt.Sprintf("extra    %s  (no record wrote it%s)", d.Stored.Describe(times), ahead)
+		return "missing  " + d.Expected.Describe(times) + d.describeOrigin()
 	case d.Expected == nil:
-		return fmt.Sprintf("extra    %s  (removed by record %d%s)", d.Stored.Describe(times), d.Seq, ahead)
+		return "extra    " + d.Stored.Describe(times) + d.describeOrigin()
 	}
 	const most = 10
 	changes := d.describeChanges()
 	if more := len(changes) - most; more > 0 {
 		changes = append(changes[:most], fmt.Sprintf("and %d more", more))
 	}
-	return fmt.Sprintf("changed  %s: %s  (expected from record %d%s)", d.Key.Describe(times), strings.Join(changes, "; "), d.Seq, ahead)
+	return "changed  " + d.Key.Describe(times) + ": " + strings.Join(changes, "; ") + d.describeOrigin()
+}
+
+// describeOrigin returns the remarks that end the line, if there are any.
+func (d Diff) describeOrigin() string {
+	var remarks []string
+	switch {
+	case d.Untraced:
+	case d.Expected != nil:
+		remarks = append(remarks, fmt.Sprint("expected from record ", d.Seq))
+	case d.Seq == 0:
+		remarks = append(remarks, "no record wrote it")
+	default:
+		remarks = append(remarks, fmt.Sprint("removed by record ", d.Seq))
+	}
+	if d.PerhapsAhead {
+		remarks = append(remarks, "perhaps ahead of the checkpoint")
+	}
+	if remarks == nil {
+		return ""
+	}
+	return "  (" + strings.Join(remarks, "; ") + ")"
 }
 
 // describeChanges gives a document's paths in place of its column.

@@ -19,8 +19,8 @@ func (t *TableComparison) measure(d *compare.Difference, start, head int64) {
 	}
 	damage.countPaths(d.Inside)
 	seq := d.Origin.Seq
-	if seq == 0 && d.Expected == nil {
-		return // No record wrote this key.
+	if !d.IsTraced() || seq == 0 && d.Expected == nil {
+		return // No record is known to have written this key.
 	}
 	if damage.First == nil {
 		damage.First = &Moment{Seq: seq}
@@ -29,7 +29,7 @@ func (t *TableComparison) measure(d *compare.Difference, start, head int64) {
 	damage.First.Seq = min(damage.First.Seq, seq)
 	damage.Last.Seq = max(damage.Last.Seq, seq)
 	part := int(float64(len(damage.Spread)) * (float64(seq) - float64(start)) / seqs)
-	damage.Spread[min(part, len(damage.Spread)-1)]++
+	damage.Spread[min(max(part, 0), len(damage.Spread)-1)]++
 }
 
 // countPaths counts one row. Documents whose members are named by ids have no end of paths, hence the limit.

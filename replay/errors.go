@@ -11,6 +11,7 @@ import (
 	"github.com/refold/refold/replay/internal/catalog"
 	"github.com/refold/refold/replay/internal/live"
 	"github.com/refold/refold/replay/internal/rebuild"
+	"github.com/refold/refold/replay/internal/worker"
 )
 
 // Errors to test for with [errors.Is]. A bad record is a [*capability.RecordError].
@@ -43,6 +44,8 @@ var (
 	// ErrDuplicateKey is the cause of a [*capability.RecordError] whose record added a row with a
 	// key that its table had already.
 	ErrDuplicateKey = data.ErrDuplicateKey
+	// ErrWorkerFailed means that the program in [Options].Worker crashed, fell silent or broke the protocol.
+	ErrWorkerFailed = worker.ErrFailed
 	// ErrNoSuchPart refuses to erase a capability that a record does not have, or a record that does not exist.
 	ErrNoSuchPart = history.ErrNoSuchPart
 )

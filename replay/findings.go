@@ -34,7 +34,7 @@ func (c *comparisonWriter) begin(session *catalog.Session, request compare.Reque
 	if err != nil {
 		return err
 	}
-	warnings, err := session.Health().Warnings(slices.Concat(request.Projections, request.Audits))
+	warnings, err := session.Health().Warnings(request.Folded())
 	if err != nil {
 		return err
 	}
@@ -59,10 +59,16 @@ func (c *comparisonWriter) begin(session *catalog.Session, request compare.Reque
 	return nil
 }
 
+var sources = map[table.Supplier]Source{table.Worker: SourceWorker, table.Query: SourceQuery, table.Copy: SourceCopy}
+
 // addTable reports a table's differences. History starts at the seq start.
 func (c *comparisonWriter) addTable(t *compare.Table, start int64) error {
 	result := TableComparison{Diffs: []Diff{}, Problems: []Problem{}, External: t.IsExternal()}
 	result.TableReport = TableReport{Name: t.Shape.Name, Projection: t.Owner.Fold.Name, Rows: t.Diff.Rows()}
+	result.Source = sources[t.Supplier]
+	if declared := t.Owner.Supplier(); declared == table.Query || declared == table.Copy {
+		result.Projection = "" // No author declared it.
+	}
 	if !t.IsExternal() {
 		result.noteShape(t.Shape, c.session.Table(t.Shape.Name))
 		if err := result.notePosition(c.session, t.Owner); err != nil {
@@ -221,7 +227,8 @@ func publicDiff(d *compare.Difference, shape *data.Shape, storedColumns []string
 		Stored:   rowOf(shape, storedColumns, d.Stored),
 		Expected: rowOf(shape, names, d.Expected),
 		Columns:  append([]string{}, d.Changed...),
-		Seq:      d.Origin.Seq,
+		Seq:      publicSeq(d.Origin.Seq),
+		Untraced: !d.IsTraced(),
 		Paths:    publicPaths(d.Inside),
 		Blame:    d.Blame,
 

@@ -1,14 +1,17 @@
 package replay
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/link"
 	"github.com/refold/refold/internal/observe"
+	"github.com/refold/refold/internal/table"
 	"github.com/refold/refold/internal/target"
 	"github.com/refold/refold/internal/wake"
 	"github.com/refold/refold/replay/internal/catalog"
@@ -35,7 +38,7 @@ func Open(ctx context.Context, target string, schema Schema, options Options) (*
 	if err != nil {
 		return nil, err
 	}
-	if err := s.connectToOwners(ctx); err != nil {
+	if err := s.prepareAudits(ctx); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	if options.Observer != nil {
@@ -87,21 +90,39 @@ func connectToLog(ctx context.Context, schema *catalog.Schema, options Options) 
 	return openBackend(ctx, options.Backend, options.backendConfig(options.LogTarget, schema))
 }
 
-// connectToOwners opens the database of the external tables, if they are said to have one of their own.
-func (s *Store) connectToOwners(ctx context.Context) error {
+// prepareAudits checks the options that are about external tables, and opens the databases that they name.
+func (s *Store) prepareAudits(ctx context.Context) (err error) {
 	options := s.options
-	if options.TablesTarget == "" {
-		return nil
-	}
-	if len(s.schema.Audits) == 0 {
+	hasWorker := slices.ContainsFunc(s.schema.Audits, func(p *catalog.Projection) bool { return p.Supplier() == table.Worker })
+	switch {
+	case options.Worker != "" && !hasWorker:
+		return errors.New("a worker serves the projections that have worker = True, and this schema has none")
+	case options.TablesTarget+options.AgainstTarget != "" && len(s.schema.Audits) == 0:
 		return errors.New("only external tables can be in another database, and this schema has none")
 	}
-	options.ReadOnly = true
-	owners, err := openBackend(ctx, options.Backend, options.backendConfig(options.TablesTarget, s.schema))
-	if err == nil {
-		s.owners = owners
+	s.owners, err = s.connectToRead(ctx, options.TablesTarget)
+	if err != nil {
+		return err
+	}
+	s.copy, err = s.connectToRead(ctx, options.AgainstTarget)
+	if s.copy != nil && s.copy.Info().Identity == cmp.Or(s.owners, s.log, s.db.Backend).Info().Identity {
+		return errors.New("the copy is the database that it would be compared with; name the one that was rebuilt")
 	}
 	return err
+}
+
+// connectToRead returns nil for an empty target.
+func (s *Store) connectToRead(ctx context.Context, target string) (backend.DB, error) {
+	if target == "" {
+		return nil, nil
+	}
+	options := s.options
+	options.ReadOnly = true
+	db, err := openBackend(ctx, options.Backend, options.backendConfig(target, s.schema))
+	if err != nil {
+		return nil, err
+	}
+	return db, nil
 }
 
 func openBackend(ctx context.Context, postgres Backend, config backend.Config) (backend.DB, error) {

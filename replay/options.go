@@ -24,6 +24,13 @@ type Options struct {
 	// TablesTarget, if set, is the database that holds a schema file's external tables and their
 	// checkpoints, in place of the log's. It is only read.
 	TablesTarget string
+	// AgainstTarget, if set, is a database that has the rows which the external tables should have, in
+	// tables of the same names. [Store.Compare] then compares just those tables, and runs no
+	// handler, query or worker. It is only read. See schemafile.Infer for a schema that needs no file.
+	AgainstTarget string
+	// Worker is the shell command that serves a schema file's projections with worker = True. Each
+	// comparison runs it, and passes on its stderr. It may be silent for as long as Timeout.
+	Worker string
 	// ReadOnly never creates, migrates or rebuilds, and refuses writes.
 	ReadOnly bool
 	// Create says where a store that does not exist may be made.
@@ -106,8 +113,10 @@ const (
 	LeaveStale
 )
 
+const defaultTimeout = 30 * time.Second
+
 func (o Options) withDefaults() Options {
-	o.Timeout = max(0, cmp.Or(o.Timeout, 30*time.Second))
+	o.Timeout = max(0, cmp.Or(o.Timeout, defaultTimeout))
 	o.BufferRows = cmp.Or(o.BufferRows, 1<<18)
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	if o.Now == nil {

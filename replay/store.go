@@ -19,6 +19,7 @@ type Store struct {
 	db        *catalog.Database
 	log       backend.DB // if it has opened one for its log
 	owners    backend.DB // if it has opened one for the external tables
+	copy      backend.DB // if it has opened one for their expected rows
 	options   Options    // with their defaults filled in
 	feed      *follow.Feed
 	rebuilder rebuild.Rebuilder
@@ -49,7 +50,7 @@ func (s *Store) Close() error {
 	s.feed.Hub.Close()
 	s.stopHeartbeat()
 	err := errors.Join(s.db.Observer.Close(), s.db.Backend.Close())
-	for _, other := range []backend.DB{s.log, s.owners} {
+	for _, other := range []backend.DB{s.log, s.owners, s.copy} {
 		if other != nil {
 			err = errors.Join(err, other.Close())
 		}

@@ -71,7 +71,8 @@ func (a *App) classify(err error) *Failure {
 	}{
 		{replay.ErrUnknownOutcome, "unknown_outcome"}, {replay.ErrLocked, "locked"}, {replay.ErrNotFound, "not_found"},
 		{replay.ErrCorrupt, "corrupt"}, {replay.ErrUnavailable, "unavailable"}, {replay.ErrIncompatible, "incompatible"},
-		{replay.ErrReplaced, "replaced"}, {fs.ErrNotExist, "not_found"}, {fs.ErrExist, "exists"},
+		{replay.ErrReplaced, "replaced"}, {replay.ErrWorkerFailed, "worker_failed"},
+		{fs.ErrNotExist, "not_found"}, {fs.ErrExist, "exists"},
 	} {
 		if errors.Is(err, known.err) {
 			f.Code = known.code

@@ -33,11 +33,8 @@ var ErrMissing = errors.New("the database has no such table; check its name, and
 
 // Open finds an external table and its checkpoint in a log. A dot in its name follows a schema's.
 func Open(db backend.Tx, declared *table.Table, log history.Reader, head int64) (*Table, error) {
-	t := &Table{External: declared.External, DB: db, Shape: declared.Shape}
-	if err := t.examine(); err != nil {
-		return nil, fmt.Errorf("the external table %s cannot be read: %w", t.Shape.Name, err)
-	}
-	if err := t.findColumns(); err != nil {
+	t, err := find(db, declared)
+	if err != nil {
 		return nil, err
 	}
 	if err := t.readCheckpoint(log, head); err != nil {
@@ -46,8 +43,16 @@ func Open(db backend.Tx, declared *table.Table, log history.Reader, head int64) 
 	return t, nil
 }
 
+func find(db backend.Tx, declared *table.Table) (*Table, error) {
+	t := &Table{External: declared.External, DB: db, Shape: declared.Shape}
+	if err := t.examine(); err != nil {
+		return nil, fmt.Errorf("the external table %s cannot be read: %w", t.Shape.Name, err)
+	}
+	return t, t.findColumns()
+}
+
 func (t *Table) examine() (err error) {
-	t.Real, err = t.DB.Examine(strings.ReplaceAll(backend.Quote(t.Shape.Name), ".", `"."`))
+	t.Real, err = t.DB.Examine(backend.QuoteDotted(t.Shape.Name))
 	if err != nil {
 		return err
 	}
@@ -171,7 +176,9 @@ func (t *Table) Restate(rows [][]data.Value) error {
 		}
 		for r, v := range stored {
 			// A value that the column would refuse stays as it is, and so differs from whatever is there.
-			if v = column.read(v); v.Class == rows[r][i].Class {
+			v = column.read(v)
+			isKept := v.Class == rows[r][i].Class || column.Declared.Type == data.TypeAny && v.Class != data.ClassOther
+			if isKept && column.IsOfItsType(rows[r][i]) {
 				rows[r][i] = v
 			}
 		}

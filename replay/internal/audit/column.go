@@ -2,6 +2,7 @@ package audit
 
 import (
 	"cmp"
+	"encoding/json"
 	"strconv"
 	"time"
 
@@ -37,7 +38,25 @@ func (t *Table) newColumn(declared *data.Column) *Column {
 	if declared.Type == data.TypeTimestamp && c.Means == data.TypeTimestamp {
 		c.form, c.HasForm, c.stated = form.Native, true, false
 	}
+	c.HasForm = c.HasForm || declared.Type == data.TypeAny
 	return c
+}
+
+// IsOfItsType reports whether a value that has been read is NULL, or one of the declared type.
+func (c *Column) IsOfItsType(v data.Value) bool {
+	declared := c.Declared.Type
+	switch {
+	case v.Class == data.ClassNull || declared == data.TypeAny:
+		return true
+	case v.Class != declared.Class():
+		return false
+	case declared == data.TypeJSONB:
+		return json.Valid([]byte(v.Text))
+	case declared == data.TypeDecimal:
+		_, err := v.Decimal()
+		return err == nil
+	}
+	return declared != data.TypeBool || v.Int == 0 || v.Int == 1
 }
 
 // read returns a stored value as its declared type would have it.

@@ -13,6 +13,14 @@ func isAllExternal(p *fold.Projection) bool {
 	return len(p.Tables) > 0 && !slices.ContainsFunc(p.Tables, func(t *table.Table) bool { return !isExternal(t) })
 }
 
+// Supplier says where the rows that a projection's tables should have come from.
+func (p *Projection) Supplier() table.Supplier {
+	if p.role != auditRole {
+		return table.Handlers
+	}
+	return p.Fold.Tables[0].External.Supplier
+}
+
 // addAudit adds a projection's audit, if it has external tables and that is not there already. It
 // returns the projection from which other audits consult those tables.
 func (b *schemaBuilder) addAudit(declared *fold.Projection, readers []string) (*Projection, error) {

@@ -1,17 +1,17 @@
-// Package compare finds drift. It replays one snapshot of history beside the stored tables, and either
+// Package compare finds drift. It reads the stored tables beside the rows that their sources expect, and either
 // diffs them all or explains one row. It writes nothing to the store.
 package compare
 
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/refold/refold/internal/backend"
-	"github.com/refold/refold/internal/data"
-	"github.com/refold/refold/internal/fold"
 	"github.com/refold/refold/internal/history"
 	"github.com/refold/refold/internal/pipeline"
 	"github.com/refold/refold/internal/progress"
@@ -21,6 +21,7 @@ import (
 	"github.com/refold/refold/replay/internal/diff"
 	"github.com/refold/refold/replay/internal/patch"
 	"github.com/refold/refold/replay/internal/rebuild"
+	"github.com/refold/refold/replay/internal/worker"
 )
 
 // Request says what to compare.
@@ -29,7 +30,10 @@ type Request struct {
 	// Projections are as the session places them.
 	Projections, Audits []*catalog.Projection
 	// Owners is a snapshot of the database that holds the external tables, or nil if that is the log's.
-	Owners              backend.Tx
+	Owners backend.Tx
+	// Copy, unless it is nil, is a snapshot of the database that has the expected rows of every table.
+	Copy                backend.Tx
+	Worker              worker.Command
 	MaxDiffs, MaxStrays int
 	// Patch, unless it is nil, is given the SQL that repairs the external tables, under the Warnings.
 	Patch            io.Writer
@@ -98,26 +102,62 @@ func (c *comparer) findTables() error {
 			c.addTable(&Table{Table: t, Owner: p, Stop: stop}, c.session.Table(t.Shape.Name))
 		}
 	}
+	return c.findExternalTables()
+}
+
+// findExternalTables warns of those that cannot be compared, and fails if that leaves nothing to do.
+func (c *comparer) findExternalTables() error {
+	omitted := map[string][]string{} // by the reason
 	for _, p := range c.Audits {
 		for _, t := range p.Fold.Tables {
-			if err := c.addExternal(p, t); err != nil {
+			if reason := c.whyIncomparable(t); reason != "" {
+				omitted[reason] = append(omitted[reason], t.Shape.Name)
+			} else if err := c.addExternal(p, t); err != nil {
 				return err
 			}
 		}
 	}
+	var omissions []string
+	for _, reason := range slices.Sorted(maps.Keys(omitted)) {
+		omissions = append(omissions, "not compared, since "+reason+": "+strings.Join(omitted[reason], ", "))
+	}
+	if len(c.result.Tables) == 0 && omissions != nil {
+		return backend.Incompatible("no table can be compared. These are %s", strings.Join(omissions, ". These are "))
+	}
+	c.result.Warnings = append(c.result.Warnings, omissions...)
 	return nil
 }
 
-func (c *comparer) addExternal(owner *catalog.Projection, t *table.Table) error {
-	audited, err := audit.Open(cmp.Or(c.Owners, c.session.Log), t, c.session.History(), c.session.Head)
+func (c *comparer) whyIncomparable(t *table.Table) string {
+	if t.External.Supplier == table.Copy && c.Copy == nil {
+		return "no projection, expect or --against says what rows to expect"
+	}
+	return t.External.Incomparable
+}
+
+func (c *comparer) addExternal(owner *catalog.Projection, declared *table.Table) error {
+	audited, err := audit.Open(cmp.Or(c.Owners, c.session.Log), declared, c.session.History(), c.session.Head)
 	if err != nil {
 		return err
 	}
-	if doubt := audited.Checkpoint.Doubt(); doubt != "" {
-		c.result.Warnings = append(c.result.Warnings, "the external table "+t.Shape.Name+": "+doubt)
-	}
-	c.addTable(&Table{Table: t, Owner: owner, Stop: audited.Checkpoint.Through, Audited: audited}, audited.Source)
+	t := &Table{Table: declared, Owner: owner, Stop: audited.Checkpoint.Through, Audited: audited, Supplier: c.supplierOf(owner)}
+	c.addTable(t, audited.Source)
+	c.distrust(t, audited.Checkpoint.Doubt())
+	c.warn(t, audited.Caveat)
 	return nil
+}
+
+// distrust says why a table's expected rows may not be the ones that it should have now, unless the doubt
+// is empty. A patch then leaves it alone.
+func (c *comparer) distrust(t *Table, doubt string) {
+	c.warn(t, doubt)
+	t.doubt = cmp.Or(t.doubt, doubt)
+}
+
+func (c *comparer) warn(t *Table, warning string) {
+	if warning != "" {
+		c.result.Warnings = append(c.result.Warnings, "the external table "+t.Shape.Name+": "+warning)
+	}
 }
 
 func (c *comparer) addTable(t *Table, actual *backend.Table) {
@@ -125,6 +165,7 @@ func (c *comparer) addTable(t *Table, actual *backend.Table) {
 	t.maxShown = c.MaxDiffs
 	if t.IsExternal() && (c.Patch != nil || t.Stop < c.session.Head) {
 		t.wrong = map[string]string{}
+		t.Ahead = map[string]bool{}
 	}
 	c.result.Tables = append(c.result.Tables, t)
 }
@@ -158,10 +199,10 @@ func (c *comparer) replayAndDiff() error {
 			return err
 		}
 		if err := c.Report(t, c.result.Start); err != nil {
-			return err
+			return t.blameSource(err)
 		}
 	}
-	if err := c.trace(); err != nil {
+	if err := c.eachSource(source.trace); err != nil {
 		return err
 	}
 	if c.Patch == nil {
@@ -170,7 +211,7 @@ func (c *comparer) replayAndDiff() error {
 	return c.writePatch()
 }
 
-// readBothSides reads the stored rows beside a replay through a seq.
+// readBothSides reads the stored rows beside the expected ones, for which it reads history through a seq.
 func (c *comparer) readBothSides(through int64) error {
 	return c.session.WithSameSnapshot(func(beside *catalog.Session) error {
 		var readings []diff.Reading
@@ -181,7 +222,9 @@ func (c *comparer) readBothSides(through int64) error {
 			}
 			readings = append(readings, reading)
 		}
-		return diff.ReadStoredBeside(readings, func() error { return c.replay(through) })
+		return diff.ReadStoredBeside(readings, func() error {
+			return c.eachSource(func(s source, tables []*Table) error { return s.expect(tables, through) })
+		})
 	})
 }
 
@@ -202,95 +245,17 @@ func (c *comparer) learnForms(t *Table) error {
 	return t.Diff.ReadStored(t.Audited)
 }
 
-// replay folds history into the expected rows.
-func (c *comparer) replay(through int64) error {
-	ground := fold.Nothing{ReportRemovals: true}
-	pass, err := fold.NewPass(fold.Config{Layout: c.session.Schema.Layout, Shares: c.shares(slices.Concat(c.Projections, c.Audits)), Ground: ground, BufferRows: c.BufferRows})
-	if err != nil {
-		return err
-	}
-	replay := fold.NewFullReplay(pass)
-	if err := replay.ReportProgress(c.session.History(), through, c.meter.StepAnd(c.Progress)); err != nil {
-		return err
-	}
-	diffs := map[*data.Shape]*diff.Table{}
-	for _, t := range c.result.Tables {
-		diffs[t.Shape] = t.Diff
-	}
-	expect := func(change data.Change) error {
-		if diffs[change.Table] == nil { // An explanation is about only one of its projection's tables.
-			return nil
-		}
-		return diffs[change.Table].Expect(change)
-	}
-	err = pipeline.WriteBehind(expect, func(sink data.Sink) error { return c.replayPastStops(pass, replay, through, sink) })
-	c.result.Records = replay.Records()
-	c.result.Start = replay.First()
-	return err
-}
-
-// shares ends each deferred projection at its position, or at that of the last one that consults
-// it. A later record that it cannot fold stops no write.
-func (c *comparer) shares(projections []*catalog.Projection) []fold.Share {
-	shares := catalog.WholeShares(projections)
-	for i, share := range shares {
-		p := c.session.Schema.Named(share.Projection.Name)
-		if p == nil || !p.Deferred {
-			continue
-		}
-		shares[i].Through = history.Start
-		for _, t := range c.result.Tables {
-			if t.Owner.Index == p.Index || t.Owner.Reads(p) {
-				shares[i].Through = max(shares[i].Through, t.Stop)
-			}
-		}
-	}
-	return shares
-}
-
-// replayPastStops takes each table's rows as they are at its stop. A comparison goes on to the head all
-// the same, since a later record that cannot be folded would stop every write.
-func (c *comparer) replayPastStops(pass *fold.Pass, replay *fold.Replay, through int64, sink data.Sink) error {
-	tablesAt := map[int64][]*table.Table{}
-	for _, t := range c.result.Tables {
-		tablesAt[t.Stop] = append(tablesAt[t.Stop], t.Table)
-	}
-	// Past its stop only a table's inserts matter, which may repeat a key.
-	taken := map[*data.Shape]bool{}
-	var insertOnly []*table.Table
-	upToStops := func(change data.Change) error {
-		if taken[change.Table] && change.Op != data.Insert {
-			return nil
-		}
-		return sink(change)
-	}
-	runTo := func(stop int64, drained []*table.Table) error {
-		if stop > replay.Position() {
-			if _, err := replay.Run(c.session.Ctx, c.session.History(), stop, fold.Limit{}, upToStops); err != nil {
-				return err
-			}
-		}
-		return pass.DrainTables(upToStops, drained)
-	}
-	for _, stop := range slices.Sorted(maps.Keys(tablesAt)) {
-		if err := runTo(stop, tablesAt[stop]); err != nil {
-			return err
-		}
-		for _, t := range tablesAt[stop] {
-			taken[t.Shape] = true
-			if pass.IsInsertOnly(t) {
-				insertOnly = append(insertOnly, t)
-			}
-		}
-	}
-	return runTo(through, insertOnly)
-}
+// ErrNothingToPatch refuses a patch of no table.
+var ErrNothingToPatch = errors.New("a patch is for external tables, and none is being compared; a rebuild repairs refold's own")
 
 func (c *comparer) writePatch() error {
 	external := slices.DeleteFunc(slices.Clone(c.result.Tables), func(t *Table) bool { return !t.IsExternal() })
+	if len(external) == 0 {
+		return ErrNothingToPatch
+	}
 	var drifts []patch.Drift
 	for _, t := range external {
-		drifts = append(drifts, patch.Drift{Table: t.Audited, Expected: t.wrong, Ahead: t.Ahead})
+		drifts = append(drifts, patch.Drift{Table: t.Audited, Expected: t.wrong, Ahead: t.Ahead, Doubt: t.doubt})
 	}
 	outcomes, err := patch.Write(c.Patch, drifts, patch.Options{Accepted: c.AcceptedTriggers, Warnings: slices.Concat(c.Warnings, c.result.Warnings)})
 	for i := range outcomes {

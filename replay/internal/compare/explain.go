@@ -49,7 +49,7 @@ type Change struct {
 }
 
 // Explain replays a table's projection through a seq, and watches one key, which is given as text. Of the
-// request it uses the settings and the owners' snapshot.
+// request it uses the settings, the worker and the owners' snapshot.
 func Explain(session *catalog.Session, request Request, tableName string, key []string, through int64) (*Story, error) {
 	owner, t, err := findTable(session, tableName)
 	if err != nil {
@@ -64,6 +64,10 @@ func Explain(session *catalog.Session, request Request, tableName string, key []
 	}
 	c := &comparer{Request: request, session: session, meter: progress.New(request.OverallProgress)}
 	defer c.close()
+	teller, canTell := c.source(c.supplierOf(owner)).(storyteller)
+	if !canTell {
+		return nil, fmt.Errorf("no record can be named for a row of %s, since neither handlers nor a worker give its rows", tableName)
+	}
 	s := &Story{Table: t, Key: string(data.PackAll(nil, values)), Through: through, Status: catalog.Status{State: catalog.Current}}
 	s.table = &Table{Table: t, Owner: owner}
 	read := s.readOwn
@@ -77,7 +81,7 @@ func Explain(session *catalog.Session, request Request, tableName string, key []
 		s.Through = min(s.Through, s.Position) // It has no story after that.
 	}
 	c.meter.Begin("replaying", 1)
-	err = c.watch(catalog.WholeShares([]*catalog.Projection{owner}), []*watcher{{table: s.table, saw: s.noteWrite}}, s.Through, c.meter.StepAnd(c.Progress))
+	err = teller.watch(&watcher{table: s.table, saw: s.noteWrite}, s.Through)
 	if err = cmp.Or(s.duplicate, err); err != nil {
 		return nil, err
 	}

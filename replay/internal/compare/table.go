@@ -23,6 +23,8 @@ type Table struct {
 	Diff *diff.Table
 	// Audited is nil if the table is the store's own.
 	Audited *audit.Table
+	// Supplier is where its expected rows come from in this comparison.
+	Supplier table.Supplier
 
 	// The rest is whole only when the comparison has ended.
 
@@ -38,6 +40,9 @@ type Table struct {
 	maxShown int
 	// wrong has the expected row, or "", of each key that differs. It is nil unless that will be needed.
 	wrong map[string]string
+	// later has the keys that a worker wrote after the stop, as it gave them.
+	later map[string]bool
+	doubt string
 }
 
 // Difference is a difference that the table's leniency does not let pass.
@@ -50,8 +55,21 @@ type Difference struct {
 	Blame map[string]int64
 }
 
+// IsTraced reports whether the difference's Origin is known, even if that is no record.
+func (d *Difference) IsTraced() bool { return d.Origin != untraced }
+
 // IsExternal reports whether another program maintains the table.
 func (t *Table) IsExternal() bool { return t.Audited != nil }
+
+// IsTraced reports whether the table's source can say which record wrote a row.
+func (t *Table) IsTraced() bool { return t.Supplier == table.Handlers || t.Supplier == table.Worker }
+
+// noteLaterWrite takes a key that a record after the stop writes.
+func (t *Table) noteLaterWrite(key string) {
+	if _, isWrong := t.wrong[key]; isWrong {
+		t.Ahead[key] = true
+	}
+}
 
 // Walk calls visit with each difference.
 func (t *Table) Walk(ctx context.Context, visit func(*Difference)) error {
@@ -66,12 +84,15 @@ func (t *Table) Walk(ctx context.Context, visit func(*Difference)) error {
 		held = held[:0]
 	}
 	err := t.Diff.Walk(ctx, func(found diff.Difference) error {
+		if !t.IsTraced() {
+			found.Origin = untraced
+		}
 		if found.Repeats == nil || len(held) > 0 && !slices.Equal(held[0].Expected, found.Repeats) {
 			release()
 		}
 		asTheOne := diff.Difference{Stored: found.Stored, Expected: found.Repeats, Changed: t.Shape.Names()}
 		if len(held) > 0 && judge(t.Table, columns, asTheOne) == nil {
-			held[0] = &Difference{Key: held[0].Key, Difference: diff.Difference{Stored: held[0].Stored, Repeats: found.Repeats}}
+			held[0] = &Difference{Key: held[0].Key, Difference: diff.Difference{Stored: held[0].Stored, Repeats: found.Repeats, Origin: found.Origin}}
 		} else if d := judge(t.Table, columns, found); d != nil {
 			held = append(held, d)
 		}

@@ -20,11 +20,11 @@ type tracer struct {
 	rows    map[string]string
 }
 
-func (c *comparer) trace() error {
+func (c handlers) trace(tables []*Table) error {
 	var watchers []*watcher
 	var owners []*catalog.Projection
 	through := int64(history.Start)
-	for _, t := range c.result.Tables {
+	for _, t := range tables {
 		tracer := &tracer{Table: t, changed: map[string]*Difference{}, rows: map[string]string{}}
 		if last := tracer.start(c.session.Head); last != history.Start {
 			watchers = append(watchers, &watcher{table: t, saw: tracer.follow})
@@ -35,7 +35,7 @@ func (c *comparer) trace() error {
 	if watchers == nil {
 		return nil
 	}
-	return c.watch(c.shares(owners), watchers, through, nil)
+	return c.watchAll(c.shares(owners, tables), watchers, through, nil)
 }
 
 // start returns the last seq that the tracer needs, or history.Start for none.
@@ -54,7 +54,6 @@ func (t *tracer) start(head int64) int64 {
 		}
 	}
 	if len(t.wrong) > 0 && t.Stop < head {
-		t.Ahead = map[string]bool{}
 		return head
 	}
 	return last
@@ -62,9 +61,7 @@ func (t *tracer) start(head int64) int64 {
 
 func (t *tracer) follow(w write) {
 	if w.by.Seq > t.Stop {
-		if _, isWrong := t.wrong[w.key]; isWrong {
-			t.Ahead[w.key] = true
-		}
+		t.noteLaterWrite(w.key)
 		return
 	}
 	if d := t.changed[w.key]; d != nil {

@@ -3,9 +3,7 @@ package compare
 import (
 	"cmp"
 
-	"github.com/refold/refold/internal/fold"
 	"github.com/refold/refold/internal/history"
-	"github.com/refold/refold/internal/table"
 )
 
 // write is a record's write to a table. Its key is as the table would hold it, and its row is
@@ -49,32 +47,8 @@ func (w *watcher) flush() {
 	w.held, w.bytes = w.held[:0], 0
 }
 
-// watch folds some projections in silence, through a seq, for the sake of their writes.
-func (c *comparer) watch(shares []fold.Share, watchers []*watcher, through int64, report func(done, total int64)) error {
-	of := map[*table.Table]*watcher{}
-	for _, w := range watchers {
-		of[w.table.Table] = w
-	}
-	for i := range shares {
-		shares[i].Silent = true
-	}
-	hold := fold.Watch(func(t *table.Table, by history.Header, key, row []byte) {
-		if w := of[t]; w != nil {
-			w.hold(by, key, row)
-		}
-	})
-	pass, err := fold.NewPass(fold.Config{Layout: c.session.Schema.Layout, Shares: shares, Ground: fold.Nothing{}, Watcher: hold})
-	if err != nil {
-		return err
-	}
-	replay := fold.NewReplay(pass)
-	if err := replay.ReportProgress(c.session.History(), through, report); err != nil {
-		return err
-	}
-	_, err = replay.Run(c.session.Ctx, c.session.History(), through, fold.Limit{}, nil)
-	for _, w := range watchers {
-		w.flush()
-		err = cmp.Or(err, w.err)
-	}
-	return err
+// finish passes on the last writes.
+func (w *watcher) finish() error {
+	w.flush()
+	return w.err
 }

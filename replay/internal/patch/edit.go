@@ -168,8 +168,10 @@ func whyUntouchable(drift Drift, key string) string {
 	switch {
 	case t.Real.Unwritable != "":
 		return "the table is " + t.Real.Unwritable + "; repair what lies behind it"
-	case t.Checkpoint.Doubt() != "":
-		return t.Checkpoint.Doubt()
+	case t.Untouchable != "":
+		return t.Untouchable
+	case drift.Doubt != "":
+		return drift.Doubt
 	case formless >= 0: // It is then unknown which stored row is which.
 		return t.Columns[formless].UnknownForm()
 	case drift.Ahead[key]:
@@ -308,15 +310,17 @@ func (e *edit) makeUpdate(group []storedRow, expected []data.Value) {
 }
 
 func (e *edit) give(column *audit.Column, expected, stored data.Value) {
-	if !column.HasForm && expected.Class != data.ClassNull {
-		e.refuse("%s", column.UnknownForm())
-		e.set[column.Place] = data.Value{}
-		return
-	}
-	if !column.Nullable && expected.Class == data.ClassNull {
+	e.set[column.Place] = data.Value{}
+	switch {
+	case expected.Class == data.ClassNull && !column.Nullable:
 		e.refuse("column %s cannot be NULL", column.Name)
+	case !column.IsOfItsType(expected): // A copy can hold anything.
+		e.refuse("%s is not of the type of column %s", expected.Describe(), column.Name)
+	case !column.HasForm && expected.Class != data.ClassNull:
+		e.refuse("%s", column.UnknownForm())
+	default:
+		e.set[column.Place] = column.Written(expected, stored)
 	}
-	e.set[column.Place] = column.Written(expected, stored)
 }
 
 // lift has an update delete its row and insert it again, and reports false if anything could notice.

@@ -25,6 +25,8 @@ type Drift struct {
 	Expected map[string]string
 	// Ahead has those keys that a record after the table's checkpoint writes.
 	Ahead map[string]bool
+	// Doubt, unless it is empty, says why the expected rows may not be the ones that the table should have now.
+	Doubt string
 }
 
 // Options says how to write a patch.
