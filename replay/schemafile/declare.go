@@ -3,6 +3,7 @@ package schemafile
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	"github.com/refold/refold/internal/data"
 	"github.com/refold/refold/internal/history"
 	"github.com/refold/refold/internal/link"
+	"github.com/refold/refold/internal/table"
 )
 
 // declarations is what a file has declared so far.
@@ -35,6 +37,7 @@ type declaredProjection struct {
 	version       int
 	tables, reads []*tableHandle
 	handlers      []named[starlark.Callable]
+	worker        bool
 }
 
 var errClosed = errors.New("log, table and projection are called while the file loads, not from a handler")
@@ -118,7 +121,8 @@ func (d *declarations) addTable(c call) (starlark.Value, error) {
 	var audited externalArguments
 	err := starlark.UnpackArgs(c.name, c.args, c.kwargs, "name", &shape.Name, "key", &key, "columns??", &columns,
 		"indexes??", &indexes, "insert_only??", &insertOnly, "external??", &external, "through??", &audited.through,
-		"where??", &audited.where, "ignore??", &audited.ignore, "tolerance??", &audited.tolerance, "forms??", &audited.forms)
+		"where??", &audited.where, "ignore??", &audited.ignore, "tolerance??", &audited.tolerance, "forms??", &audited.forms,
+		"expect??", &audited.expect)
 	switch {
 	case err != nil:
 		return nil, err
@@ -206,7 +210,8 @@ func (d *declarations) addProjection(c call) (starlark.Value, error) {
 	p := &declaredProjection{place: c.place(), version: 1}
 	var tables, reads starlark.Value
 	var on *starlark.Dict
-	err := starlark.UnpackArgs(c.name, c.args, c.kwargs, "name", &p.name, "tables", &tables, "on", &on, "version??", &p.version, "reads??", &reads)
+	err := starlark.UnpackArgs(c.name, c.args, c.kwargs, "name", &p.name, "tables", &tables, "on??", &on,
+		"version??", &p.version, "reads??", &reads, "worker??", &p.worker)
 	switch {
 	case err != nil:
 		return nil, err
@@ -216,6 +221,10 @@ func (d *declarations) addProjection(c call) (starlark.Value, error) {
 		return nil, c.errorf("its name must be printable text with no comma")
 	case slices.ContainsFunc(d.projections, func(other *declaredProjection) bool { return other.name == p.name }):
 		return nil, c.errorf("%s is declared twice", p.name)
+	case on == nil && !p.worker:
+		return nil, c.errorf("it needs its handlers in on, or else worker = True")
+	case p.worker && (on != nil || reads != nil):
+		return nil, c.errorf("a worker has its own rules and its own memory, so leave out on and reads")
 	}
 	var tablesErr, readsErr, onErr error
 	p.tables, tablesErr = listOf[*tableHandle](c, "tables", "table", tables)
@@ -224,12 +233,35 @@ func (d *declarations) addProjection(c call) (starlark.Value, error) {
 	if err := cmp.Or(tablesErr, readsErr, onErr); err != nil {
 		return nil, err
 	}
+	if p.worker && len(p.tables) == 0 {
+		return nil, c.errorf("a worker needs at least one table")
+	}
 	for i, h := range p.tables {
 		owns := func(other *declaredProjection) bool { return slices.Contains(other.tables, h) }
 		if slices.Contains(p.tables[:i], h) || slices.Contains(p.reads, h) || slices.ContainsFunc(d.projections, owns) {
 			return nil, c.errorf("%s is listed already, and a table has one owner", h)
 		}
+		if err := p.claim(h); err != nil {
+			return nil, c.errorf("%w", err)
+		}
 	}
 	d.projections = append(d.projections, p)
 	return starlark.None, nil
+}
+
+// claim makes the projection the supplier of one of its tables.
+func (p *declaredProjection) claim(h *tableHandle) error {
+	external := h.table.External
+	switch {
+	case external == nil && p.worker:
+		return fmt.Errorf("a worker serves only external tables, and %s is not one", h)
+	case external == nil:
+	case external.Supplier == table.Query:
+		return fmt.Errorf("%s has an expect, and so belongs to no projection", h)
+	case p.worker:
+		external.Supplier = table.Worker
+	default:
+		external.Supplier = table.Handlers
+	}
+	return nil
 }

@@ -15,19 +15,23 @@ import (
 
 // externalArguments is those of a table's arguments that only an external one takes.
 type externalArguments struct {
-	through, where   string
-	ignore           starlark.Value
-	tolerance, forms *starlark.Dict
+	through, where, expect string
+	ignore                 starlark.Value
+	tolerance, forms       *starlark.Dict
 }
 
 // firstGiven names one that was given, or is "".
 func (a externalArguments) firstGiven() string {
-	given := []bool{a.through != "", a.where != "", a.ignore != nil, a.tolerance != nil, a.forms != nil, true}
-	return []string{"through", "where", "ignore", "tolerance", "forms", ""}[slices.Index(given, true)]
+	given := []bool{a.through != "", a.where != "", a.ignore != nil, a.tolerance != nil, a.forms != nil, a.expect != "", true}
+	return []string{"through", "where", "ignore", "tolerance", "forms", "expect", ""}[slices.Index(given, true)]
 }
 
 func (a externalArguments) declare(c call, shape *data.Shape) (_ *table.External, err error) {
-	external := &table.External{Through: a.through, Where: strings.TrimSpace(a.where)}
+	external := &table.External{Through: a.through, Where: strings.TrimSpace(a.where), Expect: a.expect}
+	external.Supplier = table.Copy // A projection may yet claim it.
+	if a.expect != "" {
+		external.Supplier = table.Query
+	}
 	external.Leniency.Ignored, err = a.readIgnored(c, shape)
 	if err != nil {
 		return nil, err

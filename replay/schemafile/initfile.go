@@ -59,6 +59,12 @@ const firstProjection = `    ignore = %s,  # A kind that is neither handled nor 
 
 # This first projection counts the records of each kind. Put tables and handlers of your own in its place.
 # To check a table that your program keeps, declare it with external = True, and run replay-and-compare.
+#
+# Your own code can stand in for the handlers, as a worker. Put lines like these in place of all that follows:
+#   orders = table("orders", key = {"id": "text"}, columns = {"status": "text", "cents": "int"}, external = True)
+#   projection("orders", tables = [orders], worker = True)
+# Then add --worker "node worker.mjs" to the command. replay-and-compare --helper node, or python, prints the rest.
+# If a query over the log gives the rows, give the table expect = "SELECT ...", and no projection.
 counts = table("%s", key = {"kind": "text"}, columns = {"records": "int", "last_seq": "int"})
 
 def count(e):

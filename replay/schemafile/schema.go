@@ -18,33 +18,67 @@ import (
 // schema turns a loaded file's declarations into the engine's. code is the text of its files.
 func (d *declarations) schema(code string) (replay.Schema, error) {
 	b := &builder{log: d.log, event: d.log.event.capability(), code: code}
-	schema := replay.Schema{Name: d.log.name, Log: d.log.log}
+	var projections, served []*fold.Projection
 	for _, declared := range d.projections {
-		if err := d.checkReads(declared); err != nil {
+		if err := d.check(declared); err != nil {
 			return replay.Schema{}, err
 		}
-		p := new(projection.Projection)
-		link.Put(p, b.projection(declared))
-		schema.Projections = append(schema.Projections, p)
+		p := b.projection(declared)
+		projections = append(projections, p)
+		if declared.worker {
+			served = append(served, p)
+		}
+	}
+	for _, p := range served {
+		b.giveWorkerItsKinds(p)
 	}
 	for _, name := range d.log.ignored {
 		if name != "*" {
 			b.kind(string(name))
 		}
 	}
-	for _, declared := range b.kinds {
+	for _, h := range d.tables {
+		if external := h.table.External; external != nil && (external.Supplier == table.Query || external.Supplier == table.Copy) {
+			projections = append(projections, holderOf(h.table, projections))
+		}
+	}
+	return publicSchema(d.log.name, d.log.log, b.kinds, projections), nil
+}
+
+func publicSchema(name string, log capability.Log, kinds []*history.Kind, projections []*fold.Projection) replay.Schema {
+	schema := replay.Schema{Name: name, Log: log}
+	for _, declared := range kinds {
 		kind := new(capability.Kind)
 		link.Put(kind, declared)
 		schema.Kinds = append(schema.Kinds, kind)
 	}
-	return schema, nil
+	for _, declared := range projections {
+		p := new(projection.Projection)
+		link.Put(p, declared)
+		schema.Projections = append(schema.Projections, p)
+	}
+	return schema
 }
 
-func (d *declarations) checkReads(p *declaredProjection) error {
+// holderOf returns a projection with no handlers, by which a schema has a table that belongs to none of the others.
+func holderOf(t *table.Table, others []*fold.Projection) *fold.Projection {
+	holder := &fold.Projection{Name: t.Shape.Name, Tables: []*table.Table{t}}
+	for slices.ContainsFunc(others, func(other *fold.Projection) bool { return other.Name == holder.Name }) {
+		holder.Name += " table"
+	}
+	return holder
+}
+
+// check is for what can be told of a projection only once the whole file has run.
+func (d *declarations) check(p *declaredProjection) error {
+	if p.worker && slices.Contains(d.log.event.names, "flush") {
+		return fmt.Errorf("%s: a worker would take each record for a flush; give the log's column flush another name", p.place)
+	}
 	for _, h := range p.reads {
-		owned := slices.ContainsFunc(d.projections, func(other *declaredProjection) bool { return slices.Contains(other.tables, h) })
-		if !owned || h.insertOnly {
-			return fmt.Errorf("%s: projection %s reads %s, which must be another projection's, and not insert_only", p.place, p.name, h)
+		isFolded := func(other *declaredProjection) bool { return !other.worker && slices.Contains(other.tables, h) }
+		if !slices.ContainsFunc(d.projections, isFolded) || h.insertOnly {
+			const format = "%s: projection %s reads %s, which must be another projection's, and neither insert_only nor a worker's"
+			return fmt.Errorf(format, p.place, p.name, h)
 		}
 	}
 	return nil
@@ -76,7 +110,7 @@ func (b *builder) projection(declared *declaredProjection) *fold.Projection {
 	}
 	for _, h := range declared.tables {
 		p.Tables = append(p.Tables, h.table)
-		if !h.insertOnly {
+		if !h.insertOnly || declared.worker {
 			p.Keeps = append(p.Keeps, h.table)
 		}
 	}
@@ -85,6 +119,13 @@ func (b *builder) projection(declared *declaredProjection) *fold.Projection {
 	}
 	p.Start = func(scope *fold.Scope) ([]fold.Handler, error) { return b.start(declared, scope), nil }
 	return p
+}
+
+// giveWorkerItsKinds gives a worker's projection every kind that the log's ignore does not name, declared or not.
+func (b *builder) giveWorkerItsKinds(p *fold.Projection) {
+	b.kind("(any other)").CatchAll = true
+	p.Inputs = []*history.Capability{b.event}
+	p.Kinds = slices.DeleteFunc(slices.Clone(b.kinds), func(k *history.Kind) bool { return slices.Contains(b.log.ignored, starlark.String(k.Name)) })
 }
 
 // start makes a projection's handlers for one pass.
