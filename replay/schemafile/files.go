@@ -21,3 +21,8 @@ func (Files) Init(ctx context.Context, target string, options replay.Options) (s
 func (Files) InitFrom(ctx context.Context, target, table string, options replay.Options) (string, error) {
 	return InitFrom(ctx, target, table, options)
 }
+
+// Infer calls [Infer]. It lets the command take --against with no --schema.
+func (Files) Infer(ctx context.Context, live, rebuilt string, options replay.Options) (replay.Schema, error) {
+	return Infer(ctx, live, rebuilt, options)
+}

@@ -29,33 +29,44 @@ func Init(ctx context.Context, database string, options replay.Options) (string,
 }
 
 // InitFrom is [Init] for the log in one table or view. If that is "", it takes the likeliest.
-func InitFrom(ctx context.Context, database, table string, options replay.Options) (string, error) {
+func InitFrom(ctx context.Context, database, table string, options replay.Options) (file string, err error) {
+	err = withSurvey(ctx, database, options, func(s *survey) error {
+		s.wanted = table
+		steps := []func() error{s.findLog, s.chooseTenant, s.checkUnique, s.explainFilters, s.countKinds, s.sample, s.checkTimes, s.findSequence}
+		for _, step := range steps {
+			if err := step(); err != nil {
+				return fmt.Errorf("%s: %w", s.name, err)
+			}
+		}
+		file = s.file()
+		return nil
+	})
+	return file, err
+}
+
+// withSurvey gives fn a survey that has yet to begin, of a snapshot of a database.
+func withSurvey(ctx context.Context, database string, options replay.Options, fn func(*survey) error) error {
 	open, err := target.Driver(database, options.Backend)
 	if err != nil {
-		return "", err
+		return err
 	}
 	db, err := open(ctx, backend.Config{Target: database, ReadOnly: true, Timeout: cmp.Or(options.Timeout, 30*time.Second)})
 	if err != nil {
-		return "", err
+		return err
 	}
 	defer db.Close()
 	tx, err := db.Begin(ctx, backend.Snapshot)
 	if err != nil {
-		return "", err
+		return err
 	}
 	defer tx.Rollback()
-	s := &survey{db: tx, server: db.Info().IsServer, wanted: table}
-	for _, step := range []func() error{s.findLog, s.chooseTenant, s.checkUnique, s.explainFilters, s.countKinds, s.sample, s.checkTimes, s.findSequence} {
-		if err := step(); err != nil {
-			return "", fmt.Errorf("%s: %w", db.Info().Name, err)
-		}
-	}
-	return s.file(), nil
+	return fn(&survey{db: tx, name: db.Info().Name, server: db.Info().IsServer})
 }
 
 // survey is what has been found out about a database's log.
 type survey struct {
 	db      backend.Tx
+	name    string
 	server  bool
 	wanted  string // the table that was asked for, if any
 	sources []string

@@ -156,12 +156,19 @@ func guess(t *backend.Table, server bool) (l layout, score int) {
 	switch {
 	case l.kind == "":
 		return l, 0
+	case isOwnHeader(t.Name, l):
+		return l, score + 10
 	case isNamedWith("snapshot outbox inbox dead checkpoint migration"):
 		return l, 1
 	case isNamedWith("event message log journal histor"):
 		return l, score + 2
 	}
 	return l, score
+}
+
+// isOwnHeader reports whether a table looks like the header of a history that refold writes.
+func isOwnHeader(table string, l layout) bool {
+	return strings.HasSuffix(plainTableName(table), "_row") && l.kind == `"kind"` && l.time == `"at"`
 }
 
 // lettersOf drops a name's case and separators.

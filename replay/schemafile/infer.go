@@ -1,0 +1,135 @@
+package schemafile
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/refold/refold/capability"
+	"github.com/refold/refold/internal/backend"
+	"github.com/refold/refold/internal/fold"
+	"github.com/refold/refold/replay"
+)
+
+// Infer returns a schema whose external tables are all those of two databases. Open live with it, read-only
+// and with rebuilt as the AgainstTarget, to compare the tables of the same name by their primary keys. A
+// comparison names any that it cannot compare in its warnings. Of the options it uses Backend and Timeout.
+func Infer(ctx context.Context, live, rebuilt string, options replay.Options) (schema replay.Schema, err error) {
+	err = withSurvey(ctx, live, options, func(ofLive *survey) error {
+		return withSurvey(ctx, rebuilt, options, func(ofCopy *survey) (err error) {
+			schema, err = (&inference{live: ofLive, copy: ofCopy}).schema()
+			return err
+		})
+	})
+	return schema, err
+}
+
+// inference declares the tables of two databases as a schema file would.
+type inference struct {
+	live, copy *survey
+	logTable   string // by its dotted name, or "" if none was found
+}
+
+func (in *inference) schema() (replay.Schema, error) {
+	names, liveErr := in.live.listTables()
+	others, copyErr := in.copy.listTables()
+	log, logErr := in.findLog()
+	if err := cmp.Or(liveErr, copyErr, logErr); err != nil {
+		return replay.Schema{}, err
+	}
+	for _, name := range others {
+		// SQLite takes a name in any case for the same table.
+		isSame := func(other string) bool { return other == name || !in.copy.server && strings.EqualFold(other, name) }
+		if !slices.ContainsFunc(names, isSame) {
+			names = append(names, name)
+		}
+	}
+	if len(names) == 0 {
+		return replay.Schema{}, backend.Incompatible("neither database has a table that this user can read; check their names")
+	}
+	var holders []*fold.Projection
+	for _, name := range names {
+		t, err := in.declare(name)
+		if err != nil {
+			return replay.Schema{}, fmt.Errorf("the table %s: %w", name, err)
+		}
+		if t != nil {
+			holders = append(holders, holderOf(t, holders))
+		}
+	}
+	return publicSchema("against", log, nil, holders), nil
+}
+
+var logName = regexp.MustCompile(`(?i)event|message|journal|histor|(^|_)logs?($|_)`)
+
+// findLog returns the log whose heads are to be compared. Unlike Init, it has no one to check a guess, so it
+// takes only a likely one. With none, it returns a log that is always empty.
+func (in *inference) findLog() (capability.Log, error) {
+	s := in.live
+	candidates, err := s.findCandidates()
+	if err != nil {
+		return capability.Log{}, err
+	}
+	for _, c := range candidates {
+		s.layout = c.layout
+		isLikely := c.layout.store != "" || isOwnHeader(c.table, c.layout) || logName.MatchString(plainTableName(c.table)) && c.layout.data != ""
+		if !isLikely || s.isElsewhere(c.table) {
+			continue
+		}
+		if err := s.choosePosition(); err != nil {
+			return capability.Log{}, err
+		}
+		if l := s.layout; l.position != "" && s.canRead(l) {
+			in.logTable = dottedName(c.table)
+			return logOf(l.source, l.position, l.where()), nil
+		}
+	}
+	return logOf("(SELECT 1 AS seq) no_log", "seq", "1 = 0"), nil
+}
+
+// canRead is false for a table that only looks as if it had a known layout.
+func (s *survey) canRead(l layout) bool {
+	_, err := s.db.Attempt("SELECT " + l.position + " FROM " + l.source + " WHERE " + cmp.Or(l.where(), "TRUE") + " LIMIT 0")
+	return err == nil
+}
+
+// logOf describes a log of which only the head is read, so there is no need to wait for its writers.
+func logOf(source, position, where string) capability.Log {
+	return capability.Log{Source: source, Select: "NULL", Position: position, Kind: "NULL", Where: where, Ordered: true, IgnoreUndeclared: true}
+}
+
+// namePart finds the name of a schema or of a table, quoted or not.
+var namePart = regexp.MustCompile(`"(?:[^"]|"")*"|[^."]+`)
+
+// dottedName returns a table's name as a schema file would give it.
+func dottedName(source string) string {
+	parts := namePart.FindAllString(source, -1)
+	for i, part := range parts {
+		if part[0] == '"' {
+			parts[i] = strings.ReplaceAll(part[1:len(part)-1], `""`, `"`)
+		}
+	}
+	return strings.Join(parts, ".")
+}
+
+// listTables leaves out refold's own bookkeeping.
+func (s *survey) listTables() (names []string, err error) {
+	sources, err := s.db.Sources()
+	if err != nil {
+		return nil, err
+	}
+	for _, source := range sources {
+		if !s.isElsewhere(source) && !strings.HasPrefix(plainTableName(source), backend.OwnPrefix) {
+			names = append(names, dottedName(source))
+		}
+	}
+	return names, nil
+}
+
+// isElsewhere reports whether a table is outside the schemas that the URL asks for, if it asks for any.
+func (s *survey) isElsewhere(source string) bool {
+	return len(namePart.FindAllString(source, -1)) > 1 && strings.Contains(s.name, "search_path")
+}
