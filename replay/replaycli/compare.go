@@ -17,6 +17,7 @@ import (
 type compare struct {
 	command
 	explain  explain
+	helper   string
 	maxDiffs int
 	maxLag   int64
 	patch    string
@@ -33,6 +34,7 @@ func Compare(schema replay.Schema, options Options) {
 			"it shows which rows an upgrade would change.\n\n" +
 			"Exit codes: 0 equal, 1 different, 2 could not do it, 3 locked, 130 interrupted.",
 		Example: "  COMMAND app.db\n  COMMAND app.db --max-diffs 100\n  COMMAND backup.db --json --junit report.xml",
+		Args:    c.checkOperands,
 		RunE:    c.run,
 	}
 	root.Flags().IntVar(&c.maxDiffs, "max-diffs", 20, "show `N` differences for each table; all are counted")
@@ -42,6 +44,10 @@ func Compare(schema replay.Schema, options Options) {
 	c.addMetrics(root.Flags(), "compare")
 	c.explain.addFlags(root.Flags())
 	if options.SchemaFiles != nil {
+		root.Example = "  COMMAND live.db --against rebuilt.db\n  COMMAND app.db --schema audit.star --worker \"node worker.mjs\"\n" + root.Example
+		root.Flags().StringVar(&c.against, "against", "", "replay nothing; compare the tables with those of a rebuilt copy, in this other `DB`")
+		root.Flags().StringVar(&c.worker, "worker", "", "run this shell `COMMAND` for the projections that have worker = True")
+		root.Flags().StringVar(&c.helper, "helper", "", "compare nothing; print the helper for a worker in a `LANGUAGE`: node or python")
 		root.Flags().StringVar(&c.patch, "patch", "", "write the SQL that would repair the external tables to `FILE`")
 		root.Flags().StringSliceVar(&c.accepted, "accept-triggers", nil, "with --patch: let these triggers change other rows, as `NAME,...`")
 		root.Flags().StringVar(&c.tables, "tables", "", "read the external tables and their checkpoints from this other `DB`")
@@ -49,7 +55,20 @@ func Compare(schema replay.Schema, options Options) {
 	c.main(root)
 }
 
+func (c *compare) checkOperands(cmd *cobra.Command, args []string) error {
+	if cmd.Flags().Changed("helper") {
+		return nil
+	}
+	return cli.OneDatabase(cmd, args)
+}
+
 func (c *compare) run(cmd *cobra.Command, args []string) error {
+	if cmd.Flags().Changed("helper") {
+		return printHelper(c.helper, len(args)+cmd.Flags().NFlag()-1)
+	}
+	if c.against != "" && c.worker != "" {
+		return cli.Usage("--against and --worker each give the expected rows; choose one")
+	}
 	if c.maxDiffs < 0 {
 		return cli.Usage("--max-diffs cannot be negative")
 	}
@@ -196,6 +215,15 @@ func (c *compare) patchCommand() string {
 	command := filepath.Base(os.Args[0]) + c.schemaFlags() + " " + cli.ShellPath(c.Database)
 	if c.tables != "" {
 		command += " --tables " + cli.ShellPath(cli.HidePasswords(c.tables))
+	}
+	if c.against != "" {
+		command += " --against " + cli.ShellPath(cli.HidePasswords(c.against))
+	}
+	if c.worker != "" {
+		command += " --worker " + cli.ShellWord(cli.HidePasswords(c.worker))
+	}
+	if len(c.only) > 0 {
+		command += " --only " + cli.ShellList(c.only)
 	}
 	return command + " --patch repair.sql"
 }

@@ -62,17 +62,41 @@ func verdict(result replay.Comparison) string {
 	for _, t := range result.Tables {
 		differing += oneIf(differs(t))
 	}
-	compared := fmt.Sprintf("a replay of %s, through seq %d", cli.Count(result.Records, "record"), result.Head)
-	if behind := describeBehind(result); behind != "" {
-		compared = "a replay, as far as each has got; " + behind
-	}
+	compared := describeExpectation(result)
 	if len(result.Tables) == 0 {
 		return "the schema has no table to compare with " + compared
+	}
+	if differing == 0 && areAllFrom(replay.SourceCopy, result) {
+		return cli.Count(int64(len(result.Tables)), "table") + " matched " + compared // There may be others, which the notes name.
 	}
 	if differing == 0 {
 		return "every table matches " + compared
 	}
 	return fmt.Sprintf("%d of %s did not match %s", differing, cli.Count(int64(len(result.Tables)), "table"), compared)
+}
+
+// describeExpectation says what the tables were compared with.
+func describeExpectation(result replay.Comparison) string {
+	source, extent := "a replay", " of "+cli.Count(result.Records, "record")
+	if areAllFrom(replay.SourceQuery, result) {
+		source, extent = "a query", " of the log"
+	}
+	switch behind := describeBehind(result); {
+	case areAllFrom(replay.SourceCopy, result):
+		return "the copy"
+	case behind != "":
+		return source + ", as far as each has got; " + behind
+	}
+	return fmt.Sprintf("%s%s, through seq %d", source, extent, result.Head)
+}
+
+func areAllFrom(source replay.Source, result replay.Comparison) bool {
+	return len(result.Tables) > 0 && !slices.ContainsFunc(result.Tables, func(t replay.TableComparison) bool { return t.Source != source })
+}
+
+// hasPosition reports whether there is anything to say of the place in history at which a table was compared.
+func hasPosition(t replay.TableComparison) bool {
+	return t.Checkpoint != nil && (t.Checkpoint.State != replay.CheckpointUndeclared || t.Source != replay.SourceCopy)
 }
 
 // describeBehind names the external table that is furthest behind the head, or is "" if none is.
@@ -90,7 +114,7 @@ func summary(t replay.TableComparison) string {
 	if differences(t) > 0 {
 		text += fmt.Sprintf(": %s missing, %s extra, %s changed", cli.Number(t.Missing), cli.Number(t.Extra), cli.Number(t.Changed))
 	}
-	if t.Checkpoint != nil {
+	if hasPosition(t) {
 		text += "; " + describeCheckpoint(t.Checkpoint)
 	}
 	return text

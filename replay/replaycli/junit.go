@@ -33,8 +33,8 @@ func (c *compare) renderJUnit(failure error) ([]byte, error) {
 	schema, result := c.schema.Name, c.result
 	suite := junitSuite{Name: schema, Notes: strings.Join(notes(result), "\n")}
 	for _, t := range result.Tables {
-		one := junitCase{Class: schema + "." + t.Projection, Name: t.Name}
-		if t.Checkpoint != nil {
+		one := junitCase{Class: strings.TrimSuffix(schema+"."+t.Projection, "."), Name: t.Name}
+		if hasPosition(t) {
 			one.Notes = describeCheckpoint(t.Checkpoint)
 		}
 		if !t.Equal() {

@@ -141,9 +141,9 @@ func (c *command) renderMetrics(failure error) ([]byte, error) {
 // runLabels tell a run from any other that could be scheduled beside it. A collector serves only one of two equal series.
 func (c *command) runLabels() []string {
 	labels := []string{"database", c.facts().Database, "mode", c.metrics.mode, "schema", cmp.Or(c.schemaFile, c.schema.Name)}
-	for _, flag := range [][2]string{{"log", cli.HidePasswords(c.log)}, {"tables", cli.HidePasswords(c.tables)}, {"only", strings.Join(c.only, ",")}} {
+	for _, flag := range [][2]string{{"log", c.log}, {"tables", c.tables}, {"against", c.against}, {"only", strings.Join(c.only, ",")}} {
 		if flag[1] != "" {
-			labels = append(labels, flag[:]...)
+			labels = append(labels, flag[0], cli.HidePasswords(flag[1]))
 		}
 	}
 	return labels

@@ -56,6 +56,17 @@ func (p page) IsPreview() bool {
 // HasDrift reports whether anything but lag is wrong with a table.
 func (p page) HasDrift() bool { return slices.ContainsFunc(p.Result.Tables, differs) }
 
+// Standard names what the tables were compared with.
+func (p page) Standard() string {
+	if areAllFrom(replay.SourceCopy, p.Result) {
+		return "the copy"
+	}
+	return "history"
+}
+
+// HasStrips reports whether any record was read, so that differences can be placed in history.
+func (p page) HasStrips() bool { return p.Result.Records > 0 }
+
 // IsBehind reports whether an external table is not known to be at the head.
 func (p page) IsBehind() bool {
 	return describeBehind(p.Result) != "" || slices.ContainsFunc(p.Result.Tables, hasDoubtfulCheckpoint)

@@ -39,7 +39,7 @@ type Options struct {
 	// SideBySide is the default of --side-by-side. Set it if your program sets the option
 	// of that name.
 	SideBySide bool
-	// SchemaFiles, if set, gives the commands --schema, --init, --tables and --patch. Pass schemafile.Files{}.
+	// SchemaFiles, if set, gives the commands --schema and --init, and the flags for external tables. Pass schemafile.Files{}.
 	SchemaFiles SchemaFiles
 }
 
@@ -52,15 +52,16 @@ type SchemaFiles interface {
 // command is what the two have in common.
 type command struct {
 	cli.App
-	options         Options
-	schema          replay.Schema
-	only            []string
-	schemaFile      string
-	log, tables     string // other databases
-	quiet, progress bool
-	started         time.Time
-	reports         []*reportFile // that have yet to be written
-	metrics         metrics
+	options              Options
+	schema               replay.Schema
+	only                 []string
+	schemaFile           string
+	log, tables, against string // other databases
+	worker               string
+	quiet, progress      bool
+	started              time.Time
+	reports              []*reportFile // that have yet to be written
+	metrics              metrics
 }
 
 func newCommand(schema replay.Schema, options Options) command {
@@ -70,7 +71,9 @@ func newCommand(schema replay.Schema, options Options) command {
 func (c *command) main(root *cobra.Command) {
 	name := filepath.Base(os.Args[0])
 	root.Use = name + " DB"
-	root.Args = cli.OneDatabase
+	if root.Args == nil {
+		root.Args = cli.OneDatabase
+	}
 	root.Version = c.options.Version
 	root.Example = strings.ReplaceAll(root.Example, "COMMAND", name)
 	root.CompletionOptions.DisableDefaultCmd = true
@@ -105,7 +108,9 @@ func (c *command) open(cmd *cobra.Command, target string, readOnly bool) (*repla
 		OnStale:  replay.LeaveStale,
 		Timeout:  c.Timeout(),
 
-		TablesTarget: c.tables,
+		TablesTarget:  c.tables,
+		AgainstTarget: c.against,
+		Worker:        c.worker,
 		// A report is about this build's own rows, wherever they are.
 		SideBySide: c.options.SideBySide || readOnly,
 	}
@@ -132,18 +137,38 @@ func (c *command) open(cmd *cobra.Command, target string, readOnly bool) (*repla
 
 // loadSchema applies --schema and --log, also to the command lines that reports and errors advise.
 func (c *command) loadSchema(cmd *cobra.Command) (err error) {
-	for _, name := range []string{"schema", "log", "tables"} {
+	for _, name := range []string{"schema", "log", "tables", "against", "worker"} {
 		if flag := cmd.Flags().Lookup(name); flag != nil && flag.Changed && flag.Value.String() == "" {
 			return cli.Usage("--%s needs a value", name)
 		}
 	}
 	c.RebuildCommand += c.schemaFlags()
+	if c.against != "" && c.schemaFile == "" {
+		return c.inferSchema(cmd.Context(), cmd.Flags().Arg(0))
+	}
 	if c.schemaFile != "" {
 		c.schema, err = c.options.SchemaFiles.Load(c.schemaFile)
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return &cli.Failure{Exit: cli.ExitFailed, Code: "bad_schema", Message: err.Error()}
 	}
+	return err
+}
+
+// inferrer is a SchemaFiles that can do without a file, given two databases.
+type inferrer interface {
+	Infer(ctx context.Context, live, rebuilt string, options replay.Options) (replay.Schema, error)
+}
+
+func (c *command) inferSchema(ctx context.Context, live string) (err error) {
+	files, canInfer := c.options.SchemaFiles.(inferrer)
+	if !canInfer {
+		return cli.Usage("--against needs --schema FILE in this command")
+	}
+	if c.log+c.tables != "" {
+		return cli.Usage("--log and --tables need --schema FILE; with --against alone, give the database that has the tables")
+	}
+	c.schema, err = files.Infer(ctx, live, c.against, replay.Options{Backend: c.options.Backend, Timeout: c.Timeout()})
 	return err
 }
 
