@@ -1,10 +1,8 @@
 package data
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
-	"io"
+	"iter"
 	"regexp"
 	"strconv"
 	"strings"
@@ -22,6 +20,9 @@ var decimalForm = regexp.MustCompile(`^([+-]?)(\d*)\.?(\d*)(?:[eE]([+-]?\d{1,9})
 
 // CanonicalDecimal writes a number with no exponent, no plus sign and no zeros to spare.
 func CanonicalDecimal(text string) (string, error) {
+	if isCanonicalDecimal(text) { // Most are, and the rest of this takes ten times as long.
+		return text, nil
+	}
 	parts := decimalForm.FindStringSubmatch(text)
 	if parts == nil || parts[2]+parts[3] == "" {
 		return "", fmt.Errorf("%s is not a finite decimal number", Text(text))
@@ -42,6 +43,21 @@ func CanonicalDecimal(text string) (string, error) {
 		return sign + digits + strings.Repeat("0", point-len(digits)), nil
 	}
 	return sign + digits[:point] + "." + digits[point:], nil
+}
+
+func isCanonicalDecimal(text string) bool {
+	whole, fraction, hasPoint := strings.Cut(strings.TrimPrefix(text, "-"), ".")
+	if len(text) > maxDecimalDigits || !isDigits(whole) || whole[0] == '0' && whole != "0" {
+		return false
+	}
+	if hasPoint {
+		return isDigits(fraction) && !strings.HasSuffix(fraction, "0")
+	}
+	return text != "-0"
+}
+
+func isDigits(text string) bool {
+	return text != "" && !strings.ContainsFunc(text, func(r rune) bool { return r < '0' || r > '9' })
 }
 
 // Decimal returns the canonical decimal that a value holds, as text or as a number. A real
@@ -71,34 +87,51 @@ func DecimalOrder(canonical string) string {
 // CanonicalJSON writes JSON with no spaces, with sorted members, and with canonical strings and
 // decimals. Two texts that are one jsonb value come out the same.
 func CanonicalJSON(text string) (string, error) {
-	var out bytes.Buffer
-	decoder, encoder := jsontext.NewDecoder(strings.NewReader(text)), jsontext.NewEncoder(&out)
-	for {
-		token, err := decoder.ReadToken()
-		if errors.Is(err, io.EOF) {
-			break
-		}
+	sorted := jsontext.Value(text)
+	if err := sorted.Format(jsontext.ReorderRawObjects(true)); err != nil {
+		return "", err
+	}
+	return withCanonicalNumbers(string(sorted))
+}
+
+// withCanonicalNumbers takes valid JSON. The library would round its numbers to floats.
+func withCanonicalNumbers(text string) (string, error) {
+	var rewritten strings.Builder
+	copied := 0 // the text before this has been rewritten
+	for start, end := range numbersIn(text) {
+		number, err := CanonicalDecimal(text[start:end])
 		if err != nil {
 			return "", err
 		}
-		if err := writeCanonical(encoder, token); err != nil {
-			return "", err
+		if number != text[start:end] {
+			rewritten.WriteString(text[copied:start] + number)
+			copied = end
 		}
 	}
-	value := jsontext.Value(out.Bytes())
-	err := value.Format(jsontext.ReorderRawObjects(true))
-	return string(value), err
+	return rewritten.String() + text[copied:], nil
 }
 
-func writeCanonical(encoder *jsontext.Encoder, token jsontext.Token) error {
-	if token.Kind() != '0' {
-		return encoder.WriteToken(token)
+// numbersIn gives where each number of some valid JSON starts and ends.
+func numbersIn(text string) iter.Seq2[int, int] {
+	return func(yield func(start, end int) bool) {
+		inString := false
+		for i := 0; i < len(text); i++ {
+			switch c := text[i]; {
+			case c == '\\':
+				i++
+			case c == '"':
+				inString = !inString
+			case !inString && (c == '-' || '0' <= c && c <= '9'):
+				start := i
+				for i+1 < len(text) && strings.IndexByte("0123456789+-.eE", text[i+1]) >= 0 {
+					i++
+				}
+				if !yield(start, i+1) {
+					return
+				}
+			}
+		}
 	}
-	number, err := CanonicalDecimal(token.String())
-	if err != nil {
-		return err
-	}
-	return encoder.WriteValue(jsontext.Value(number))
 }
 
 var uuidForm = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
