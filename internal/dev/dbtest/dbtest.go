@@ -269,9 +269,7 @@ func (db DB) RunScript(sql string, careless bool) (string, error) {
 		target.RawQuery = query.Encode()
 		args, stop = []string{"psql", "-XqAt", target.String()}, "--set=ON_ERROR_STOP=1"
 	}
-	if _, err := exec.LookPath(args[0]); err != nil {
-		db.t.Skipf("this test runs a patch with %s, which is not installed", args[0])
-	}
+	Needs(db.t, args[0])
 	if !careless {
 		args = slices.Insert(args, 1, stop)
 	}
@@ -300,4 +298,14 @@ func (db DB) Awkward() DB {
 		db = db.With(option, value)
 	}
 	return db
+}
+
+// Needs skips a test on a machine that lacks one of some programs.
+func Needs(t *testing.T, programs ...string) {
+	t.Helper()
+	for _, program := range programs {
+		if _, err := exec.LookPath(program); err != nil {
+			t.Skip(program + " is not installed")
+		}
+	}
 }

@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -25,6 +26,7 @@ var (
 // TestTheManual holds each code block to something that is compiled or run.
 //
 //	go       stands in a Go file of the module or, if its first line names a file, is saved as that
+//	js       stands in one of the examples in testdata, and so does python
 //	diff     is applied to such a file
 //	console  is run, and gives that output, where ... is anything
 //	sh       is run by .ci/run
@@ -37,6 +39,7 @@ func TestTheManual(t *testing.T) {
 		}
 		return err
 	}))
+	examples := Must(fs.Glob(os.DirFS(root), "testdata/carts-*"))
 	bin := t.TempDir()
 	Check(t, Build(bin, "cmd/..."))
 	// The manual's sqlite3 only ever runs one statement, and a reader of the tests may not have it.
@@ -44,6 +47,9 @@ func TestTheManual(t *testing.T) {
 	Check(t, os.Rename(filepath.Join(bin, "damage"), filepath.Join(bin, "sqlite3")))
 	for _, page := range append(Must(fs.Glob(os.DirFS(root), "docs/*.md")), "README.md") {
 		t.Run(page, func(t *testing.T) {
+			if page == "docs/workers.md" {
+				Needs(t, "node", "python3")
+			}
 			dir := t.TempDir()
 			Check(t, os.Symlink(Must(filepath.Abs(root+"/testdata")), filepath.Join(dir, "testdata")))
 			for _, block := range fence.FindAllStringSubmatch(read(page), -1) {
@@ -51,6 +57,8 @@ func TestTheManual(t *testing.T) {
 				switch text := block[2]; block[1] {
 				case "go":
 					holds = saveIfNamed(t, text, dir) || strings.Contains(source.String(), squeeze(text))
+				case "js", "python":
+					holds = slices.ContainsFunc(examples, func(path string) bool { return strings.Contains(read(path), text) })
 				case "diff":
 					holds = applyDiff(t, text, dir)
 				case "console":
