@@ -17,8 +17,9 @@ import (
 // Infer returns a schema whose external tables are all those of two databases. Open live with it, read-only
 // and with rebuilt as the AgainstTarget, to compare the tables of the same name by their primary keys. A
 // comparison names any that it cannot compare in its warnings. Of the options it uses Backend and Timeout.
-func Infer(ctx context.Context, live, rebuilt string, options replay.Options) (schema replay.Schema, err error) {
-	err = withSurvey(ctx, live, options, func(ofLive *survey) error {
+func Infer(ctx context.Context, live, rebuilt string, options replay.Options) (replay.Schema, error) {
+	var schema replay.Schema
+	err := withSurvey(ctx, live, options, func(ofLive *survey) error {
 		return withSurvey(ctx, rebuilt, options, func(ofCopy *survey) (err error) {
 			schema, err = (&inference{live: ofLive, copy: ofCopy}).schema()
 			return err

@@ -29,8 +29,9 @@ func Init(ctx context.Context, database string, options replay.Options) (string,
 }
 
 // InitFrom is [Init] for the log in one table or view. If that is "", it takes the likeliest.
-func InitFrom(ctx context.Context, database, table string, options replay.Options) (file string, err error) {
-	err = withSurvey(ctx, database, options, func(s *survey) error {
+func InitFrom(ctx context.Context, database, table string, options replay.Options) (string, error) {
+	var file string
+	err := withSurvey(ctx, database, options, func(s *survey) error {
 		s.wanted = table
 		steps := []func() error{s.findLog, s.chooseTenant, s.checkUnique, s.explainFilters, s.countKinds, s.sample, s.checkTimes, s.findSequence}
 		for _, step := range steps {
