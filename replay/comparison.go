@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/refold/refold/internal/data"
 	"github.com/refold/refold/internal/document"
 )
 
@@ -216,7 +217,7 @@ func (d Diff) describeChanges() (changes []string) {
 	for _, name := range d.Columns {
 		paths := slices.DeleteFunc(slices.Clone(d.Paths), func(p PathDiff) bool { return !document.IsInside(p.Path, name) })
 		if len(paths) == 0 {
-			add(name, d.Stored.Show(name, d.TimeColumns), d.Expected.Show(name, d.TimeColumns))
+			add(name, d.showUnlike(d.Stored, name), d.showUnlike(d.Expected, name))
 		}
 		for _, p := range paths {
 			stored, expected := document.ShowBoth(string(p.Stored), string(p.Expected))
@@ -224,6 +225,16 @@ func (d Diff) describeChanges() (changes []string) {
 		}
 	}
 	return changes
+}
+
+// showUnlike shows one side's value. It gives a real its point if the other side has the same number as an integer.
+func (d Diff) showUnlike(side Row, column string) string {
+	shown := side.Show(column, d.TimeColumns)
+	isReal := func(c Cell) bool { return c.Column == column && data.FromDriver(c.Value).Class == data.ClassReal }
+	if d.Stored.Show(column, nil) == d.Expected.Show(column, nil) && slices.ContainsFunc(side, isReal) {
+		return shown + ".0"
+	}
+	return shown
 }
 
 // Problem is something wrong with a table, beyond its rows.

@@ -21,6 +21,8 @@ type Change struct {
 type Leniency struct {
 	Ignored    []Path
 	Tolerances []Tolerance
+	// FindsDocuments has any two texts that hold JSON objects or arrays compared as documents.
+	FindsDocuments bool
 }
 
 // Tolerance is how far the numbers at a path, or below it, may be off.
@@ -68,16 +70,21 @@ func (l Leniency) Compare(column *data.Column, stored, expected data.Value) (dif
 	if stored == expected || l.Ignores(place) {
 		return false, nil
 	}
-	switch column.Type {
-	case data.TypeJSON, data.TypeJSONB:
+	areFound := l.FindsDocuments && mayBeContainer(stored) && mayBeContainer(expected)
+	switch {
+	case column.Type == data.TypeJSON || column.Type == data.TypeJSONB || areFound:
 		_, changes, areJSON := l.mend(place, stored.Text, expected.Text, nil)
 		// A typed read of refold's own table would fail on what it did not write, however equal.
-		differs = !areJSON || len(changes) > 0 || !l.Excuses(column.Name)
+		differs = !areJSON || len(changes) > 0 || !areFound && !l.Excuses(column.Name)
 		return differs, slices.DeleteFunc(changes, func(c Change) bool { return len(c.Path) == 1 })
-	case data.TypeInt, data.TypeReal, data.TypeDecimal:
+	case column.Type == data.TypeInt || column.Type == data.TypeReal || column.Type == data.TypeDecimal:
 		return !l.Excuses(column.Name) || !l.areClose(place, stored, expected), nil
 	}
 	return true, nil
+}
+
+func mayBeContainer(v data.Value) bool {
+	return v.Class == data.ClassText && (strings.HasPrefix(v.Text, "{") || strings.HasPrefix(v.Text, "["))
 }
 
 // Mend returns a stored document with the expected values wherever it differs. All else keeps its

@@ -1,6 +1,7 @@
 package schemafile_test
 
 import (
+	"io"
 	"strings"
 	"testing"
 
@@ -110,12 +111,26 @@ func TestAFileSaysWhatIsComparedWithACopy(t *testing.T) {
 	})
 }
 
-func TestAPatchWritesNoValueOfACopyThatItsColumnWouldMangle(t *testing.T) {
+func TestAPatchWritesACopysValuesAsTheyAre(t *testing.T) {
 	live, rebuilt := SQLite(t), SQLite(t)
-	const fill = `CREATE TABLE theirs (id INTEGER PRIMARY KEY, doc);
-INSERT INTO theirs WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 101) SELECT i, '{}' FROM n;`
-	live.Exec(fill)
-	rebuilt.Exec(fill + "UPDATE theirs SET doc = 'plain' WHERE id = 101")
-	result, _ := against(t, live, rebuilt)
-	Equal(t, result.Tables[0].Patch.Reasons[0].Reason, `the text "plain" is not of the type of column doc`)
+	const create = "CREATE TABLE theirs (id PRIMARY KEY, v); INSERT INTO theirs VALUES "
+	live.Exec(create + `(1, 1.0), (2, 5), (3, '1.0'), (4, x'5b5d'), (5, '{"a":2}'), (6.0, 0)`)
+	rebuilt.Exec(create + `(1, 1), (2, '5'), (3, '1.00'), (4, '[]'), (5, '{"a":1,"a":2}'), (6, 0), (7, '{"z":1.0, "a":1e2}')`)
+	result, patch := against(t, live, rebuilt)
+	Equal(t, result.Tables[0].Diffs[0].String(), "changed  id=1: v is 1.0, should be 1")
+	live.Exec(patch)
+	const exactly = "SELECT quote(id), quote(v) FROM theirs ORDER BY id"
+	Equal(t, live.Rows(exactly), rebuilt.Rows(exactly))
+}
+
+func TestAPatchWritesNoValueOfACopyThatIsNotOfItsDeclaredType(t *testing.T) {
+	live, rebuilt := SQLite(t), SQLite(t)
+	createLog(live)
+	live.Exec("CREATE TABLE theirs (id, v); INSERT INTO theirs VALUES (1, '{}'), (2, '{}')")
+	rebuilt.Exec(`CREATE TABLE theirs (id, v); INSERT INTO theirs VALUES (1, 'plain'), (2, '{"a":1,"a":2}')`)
+	file := eventLog + `table("theirs", key = {"id": "int"}, columns = {"v": "json"}, external = True)`
+	store := live.Open(load(t, file), replay.Options{ReadOnly: true, AgainstTarget: rebuilt.Target})
+	patch := Must(store.Compare(ctx, replay.CompareOptions{Patch: io.Discard})).Tables[0].Patch
+	Equal(t, patch.Left, 2)
+	Equal(t, patch.Reasons[0].Reason, `the text "plain" is not of the type of column v`)
 }

@@ -2,7 +2,6 @@ package schemafile
 
 import (
 	"cmp"
-	"encoding/json"
 	"regexp"
 	"slices"
 	"strings"
@@ -34,10 +33,9 @@ func (in *inference) declare(name string) (*table.Table, error) {
 	external := &table.External{Supplier: table.Copy, Incomparable: whyIncomparable(name, live, copied)}
 	if external.Incomparable == "" {
 		external.Untouchable = in.whyUntouchable(name, live)
-		external.Caveat = describeUnshared(live, copied)
-		if err := in.addColumns(shape, live, copied); err != nil {
-			return nil, err
-		}
+		external.Caveat = in.describeMismatches(live, copied)
+		external.Leniency.FindsDocuments = true
+		in.addColumns(shape, live, copied)
 	}
 	t := table.New(shape, anyValues{})
 	t.External = external
@@ -101,43 +99,41 @@ func (in *inference) whyUntouchable(name string, live *backend.Audited) string {
 	return ""
 }
 
-func describeUnshared(live, copied *backend.Audited) string {
-	var names []string
+// describeMismatches says where the two tables' columns do not match up, or returns "".
+func (in *inference) describeMismatches(live, copied *backend.Audited) string {
+	var unshared, retyped, remarks []string
 	for _, column := range slices.Concat(live.Columns, copied.Columns) {
 		if !isShared(live, copied, column.Name) {
-			names = append(names, column.Name)
+			unshared = append(unshared, column.Name)
+		} else if in.live.server && in.copy.server && column.FullType != copied.Columns[copied.Column(column.Name)].FullType {
+			retyped = append(retyped, column.Name)
 		}
 	}
-	if names == nil {
-		return ""
+	if unshared != nil {
+		remarks = append(remarks, "these columns are not compared, since one side lacks them: "+strings.Join(unshared, ", "))
 	}
-	return "these columns are not compared, since one side lacks them: " + strings.Join(names, ", ")
+	if retyped != nil {
+		remarks = append(remarks, "these have other types in the copy, and are compared as this table would store them: "+strings.Join(retyped, ", "))
+	}
+	return strings.Join(remarks, "; ")
 }
 
-func (in *inference) addColumns(shape *data.Shape, live, copied *backend.Audited) error {
-	documents, err := in.copy.findDocuments(copied)
-	if err != nil {
-		return err
+func (in *inference) addColumns(shape *data.Shape, live, copied *backend.Audited) {
+	var places []int // among the live table's columns
+	for _, name := range keyOf(live, copied) {
+		places = append(places, live.Column(name))
 	}
-	names := slices.Clone(keyOf(live, copied))
-	shape.Keys = len(names)
-	for _, column := range live.Columns {
-		isInKey := slices.ContainsFunc(names[:shape.Keys], func(key string) bool { return live.Columns[live.Column(key)] == column })
-		if !isInKey && isShared(live, copied, column.Name) {
-			names = append(names, column.Name)
+	shape.Keys = len(places)
+	for place, column := range live.Columns {
+		if !slices.Contains(places, place) && isShared(live, copied, column.Name) {
+			places = append(places, place)
 		}
 	}
-	for i, name := range names {
-		of := in.typeOf(live.Columns[live.Column(name)], copied.Columns[copied.Column(name)])
-		switch isInKey := i < shape.Keys; {
-		case isInKey && of == data.TypeJSONB:
-			of = data.TypeText
-		case !isInKey && documents[copied.Column(name)] && (of == data.TypeText || of == data.TypeAny):
-			of = data.TypeJSONB
-		}
-		shape.Columns = append(shape.Columns, data.Column{Name: name, Type: of, Nullable: true})
+	for _, place := range places {
+		column := live.Columns[place]
+		of := in.typeOf(column, copied.Columns[copied.Column(column.Name)])
+		shape.Columns = append(shape.Columns, data.Column{Name: column.Name, Type: of, Nullable: true})
 	}
-	return nil
 }
 
 // typeOf goes by PostgreSQL's type, if either side has one. SQLite's types say too little of its values.
@@ -149,8 +145,8 @@ func (in *inference) typeOf(live, copied *backend.AuditedColumn) data.Type {
 	switch {
 	case !in.live.server && !in.copy.server:
 		return data.TypeAny
-	case typed.Means == data.TypeJSON:
-		return data.TypeJSONB
+	case typed.Means == data.TypeJSON: // A patch then writes the copy's own text.
+		return data.TypeText
 	case typed.Means != "":
 		return typed.Means
 	case typed.Prefers == data.ClassInt:
@@ -161,25 +157,4 @@ func (in *inference) typeOf(live, copied *backend.AuditedColumn) data.Type {
 		return data.TypeReal
 	}
 	return data.TypeText
-}
-
-// findDocuments returns the places of the columns in which the first rows have only JSON objects and arrays, beside NULL.
-func (s *survey) findDocuments(t *backend.Audited) (map[int]bool, error) {
-	var selected []string
-	for _, column := range t.Columns {
-		selected = append(selected, column.Select)
-	}
-	documents := map[int]bool{}
-	for row, err := range s.db.Stream("SELECT " + strings.Join(selected, ", ") + " FROM " + t.Name + " LIMIT 100") {
-		if err != nil {
-			return nil, err
-		}
-		for place, v := range row {
-			soFar, hasMet := documents[place]
-			if v.Class != data.ClassNull && (soFar || !hasMet) {
-				documents[place] = v.Class == data.ClassText && strings.IndexAny(v.Text, "{[") == 0 && json.Valid([]byte(v.Text))
-			}
-		}
-	}
-	return documents, nil
 }

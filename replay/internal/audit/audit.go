@@ -11,6 +11,7 @@ import (
 
 	"github.com/refold/refold/internal/backend"
 	"github.com/refold/refold/internal/data"
+	"github.com/refold/refold/internal/form"
 	"github.com/refold/refold/internal/history"
 	"github.com/refold/refold/internal/table"
 )
@@ -133,6 +134,9 @@ func (t *Table) Identity(row []data.Value, isStored bool) string {
 		v := row[i]
 		if isStored {
 			v = column.readInAnyForm(v)
+		}
+		if column.Declared.Type == data.TypeAny && v.Class == data.ClassReal {
+			v = form.Form{}.Read(data.TypeInt, v) // SQL takes 8.0 for 8.
 		}
 		if column.Collation != "" {
 			v.Text = strings.ToLower(strings.TrimRight(v.Text, " "))

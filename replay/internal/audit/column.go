@@ -2,7 +2,6 @@ package audit
 
 import (
 	"cmp"
-	"encoding/json"
 	"strconv"
 	"time"
 
@@ -51,7 +50,8 @@ func (c *Column) IsOfItsType(v data.Value) bool {
 	case v.Class != declared.Class():
 		return false
 	case declared == data.TypeJSONB:
-		return json.Valid([]byte(v.Text))
+		_, isJSON := form.JSON(v)
+		return isJSON
 	case declared == data.TypeDecimal:
 		_, err := v.Decimal()
 		return err == nil
