@@ -76,8 +76,8 @@ func (h *Adopted) selectPositions(wrap string) string {
 	return "SELECT " + wrap + "(h." + backend.Quote(header.Position) + ") FROM " + h.layout.from(header.Name) + " h"
 }
 
-// HeadQuery renders a query for the last position, which is NULL if the log is empty.
-func (h *Adopted) HeadQuery() string { return h.selectPositions("max") }
+// HeadQuery renders a query for the last position, which is 0 if the log is empty.
+func (h *Adopted) HeadQuery() string { return "SELECT coalesce((" + h.selectPositions("max") + "), 0)" }
 
 // LacksIndex reports whether reading the log in order needs a sort.
 func (h *Adopted) LacksIndex(log backend.Tx) (bool, error) {

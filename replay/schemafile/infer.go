@@ -64,7 +64,14 @@ func (in *inference) schema() (replay.Schema, error) {
 	return publicSchema("against", log, nil, holders), nil
 }
 
-var logName = regexp.MustCompile(`(?i)event|message|journal|histor|(^|_)logs?($|_)`)
+var logName = regexp.MustCompile(`(?i)(event|message|journal|history|ledger|event_?store|(^|_|event)log)s?$`)
+
+// isLikely reports whether a candidate has more of a log than a key and a column such as name or type.
+func (c candidate) isLikely() bool {
+	l := c.layout
+	hasPosition := slices.ContainsFunc(l.positions, func(column string) bool { return lettersOf(column) != `"id"` && column != "rowid" })
+	return l.store != "" || isOwnHeader(c.table, l) || logName.MatchString(plainTableName(c.table)) || hasPosition && l.data != ""
+}
 
 // findLog returns the log whose heads are to be compared. Unlike Init, it has no one to check a guess, so it
 // takes only a likely one. With none, it returns a log that is always empty.
@@ -76,8 +83,7 @@ func (in *inference) findLog() (capability.Log, error) {
 	}
 	for _, c := range candidates {
 		s.layout = c.layout
-		isLikely := c.layout.store != "" || isOwnHeader(c.table, c.layout) || logName.MatchString(plainTableName(c.table)) && c.layout.data != ""
-		if !isLikely || s.isElsewhere(c.table) {
+		if !c.isLikely() || s.isElsewhere(c.table) {
 			continue
 		}
 		if err := s.choosePosition(); err != nil {

@@ -69,6 +69,8 @@ func TestWhatCannotBeComparedWithACopyIsNamed(t *testing.T) {
 			"not compared, since the copy lacks them: old",
 			"not compared, since their names have a dot or a character that cannot be shown: a.b",
 			"not compared, since they have no primary key, which a schema file could supply: keyless",
+			"no log was found in both databases, so check that they have folded the same records. " +
+				"The patch undoes whatever the copy lacks, in any table",
 		})
 
 		live.Exec("DROP TABLE t")
@@ -90,7 +92,11 @@ func TestAPatchFromACopyAltersNoLogAndUndoesNoLaterRecord(t *testing.T) {
 		Equal(t, result.Warnings, []string{"the log's head is 3, and the copy's is 2, so rows may differ for that reason alone"})
 		Equal(t, []int64{result.Tables[0].Patch.Mended, result.Tables[1].Patch.Mended}, []int64{0, 0})
 
-		rebuilt.Exec("INSERT INTO events (data) VALUES ('{}')")
+		rebuilt.Exec("DELETE FROM events; DELETE FROM theirs")
+		result, _ = against(t, live, rebuilt)
+		Equal(t, result.Tables[1].Patch.Mended, 0)
+
+		rebuilt.Exec("INSERT INTO events (seq, data) VALUES (1, '{}'), (2, '{}'), (3, '{}'); INSERT INTO theirs VALUES ('a', 2)")
 		_, patch := against(t, live, rebuilt)
 		live.Exec(patch)
 		Equal(t, live.Rows("SELECT v, data FROM theirs, events WHERE seq = 2"), []string{`2|{"edited": 1}`})
@@ -133,4 +139,17 @@ func TestAPatchWritesNoValueOfACopyThatIsNotOfItsDeclaredType(t *testing.T) {
 	patch := Must(store.Compare(ctx, replay.CompareOptions{Patch: io.Discard})).Tables[0].Patch
 	Equal(t, patch.Left, 2)
 	Equal(t, patch.Reasons[0].Reason, `the text "plain" is not of the type of column v`)
+}
+
+func TestOnlyALikelyTableIsTakenForTheLog(t *testing.T) {
+	for definition, isLog := range map[string]bool{
+		"events (id INTEGER PRIMARY KEY, name, args)": true, "bank (seq INTEGER PRIMARY KEY, type, data)": true,
+		"catalog (id INTEGER PRIMARY KEY, type, data)": false, "event_counts (id INTEGER PRIMARY KEY, kind, n)": false,
+	} {
+		live, rebuilt := SQLite(t), SQLite(t)
+		live.Exec("CREATE TABLE " + definition + "; INSERT INTO " + strings.Fields(definition)[0] + " VALUES (1, 1, 1)")
+		rebuilt.Exec("CREATE TABLE " + definition)
+		result, _ := against(t, live, rebuilt)
+		Equal(t, result.Tables[0].Patch.Left == 1, isLog)
+	}
 }

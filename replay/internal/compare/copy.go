@@ -15,10 +15,7 @@ func (s copySource) expect(tables []*Table, _ int64) error {
 	if err != nil {
 		return err
 	}
-	if head != nil && *head != s.session.Head {
-		const format = "the log's head is %d, and the copy's is %d, so rows may differ for that reason alone"
-		s.result.Warnings = append(s.result.Warnings, fmt.Sprintf(format, s.session.Head, *head))
-	}
+	s.compareHeads(head)
 	for _, t := range tables {
 		copied, err := audit.OpenCopy(s.Copy, t.Table)
 		if err != nil {
@@ -32,6 +29,19 @@ func (s copySource) expect(tables []*Table, _ int64) error {
 		}
 	}
 	return nil
+}
+
+// compareHeads takes nil if the copy has no log.
+func (s copySource) compareHeads(head *int64) {
+	switch {
+	case head != nil && *head != s.session.Head:
+		const format = "the log's head is %d, and the copy's is %d, so rows may differ for that reason alone"
+		s.result.Warnings = append(s.result.Warnings, fmt.Sprintf(format, s.session.Head, *head))
+	case s.Patch != nil && (head == nil || *head == 0):
+		const warning = "no log was found in both databases, so check that they have folded the same records. " +
+			"The patch undoes whatever the copy lacks, in any table"
+		s.result.Warnings = append(s.result.Warnings, warning)
+	}
 }
 
 // checkPosition keeps a patch from taking a table to another point in history. The copy's table is at its own
