@@ -110,7 +110,8 @@ func (c *compare) run(cmd *cobra.Command, args []string) error {
 
 func (c *compare) print() error {
 	repair := c.repair(c.result)
-	if c.quiet && c.result.Equal && !slices.ContainsFunc(c.result.Tables, hasDoubtfulCheckpoint) {
+	mayHaveMissed := slices.ContainsFunc(c.result.Tables, hasDoubtfulCheckpoint) || c.against != "" && len(c.result.Warnings) > 0
+	if c.quiet && c.result.Equal && !mayHaveMissed {
 		return nil
 	}
 	if c.JSON {

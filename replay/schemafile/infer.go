@@ -3,6 +3,7 @@ package schemafile
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -35,21 +36,13 @@ type inference struct {
 }
 
 func (in *inference) schema() (replay.Schema, error) {
-	names, liveErr := in.live.listTables()
-	others, copyErr := in.copy.listTables()
-	log, logErr := in.findLog()
-	if err := cmp.Or(liveErr, copyErr, logErr); err != nil {
+	names, err := in.listTables()
+	if err != nil {
 		return replay.Schema{}, err
 	}
-	for _, name := range others {
-		// SQLite takes a name in any case for the same table.
-		isSame := func(other string) bool { return other == name || !in.copy.server && strings.EqualFold(other, name) }
-		if !slices.ContainsFunc(names, isSame) {
-			names = append(names, name)
-		}
-	}
-	if len(names) == 0 {
-		return replay.Schema{}, backend.Incompatible("neither database has a table that this user can read; check their names")
+	log, err := in.findLog()
+	if err != nil {
+		return replay.Schema{}, err
 	}
 	var holders []*fold.Projection
 	for _, name := range names {
@@ -61,7 +54,27 @@ func (in *inference) schema() (replay.Schema, error) {
 			holders = append(holders, holderOf(t, holders))
 		}
 	}
+	if holders == nil {
+		return replay.Schema{}, backend.Incompatible("neither database has a table that this user can read; check their names")
+	}
 	return publicSchema("against", log, nil, holders), nil
+}
+
+// listTables names each table of either database once. SQLite takes a name in any case, so a server's spelling comes first.
+func (in *inference) listTables() ([]string, error) {
+	first, second := in.live, in.copy
+	if !first.server && second.server {
+		first, second = second, first
+	}
+	names, firstErr := first.listTables()
+	others, secondErr := second.listTables()
+	for _, name := range others {
+		isSame := func(other string) bool { return other == name || !second.server && strings.EqualFold(other, name) }
+		if !slices.ContainsFunc(names, isSame) {
+			names = append(names, name)
+		}
+	}
+	return names, cmp.Or(firstErr, secondErr)
 }
 
 var logName = regexp.MustCompile(`(?i)(event|message|journal|history|ledger|event_?store|(^|_|event)log)s?$`)
@@ -122,15 +135,22 @@ func dottedName(source string) string {
 	return strings.Join(parts, ".")
 }
 
-// listTables leaves out refold's own bookkeeping.
+// listTables leaves out refold's own bookkeeping. It notes those that cannot be read.
 func (s *survey) listTables() (names []string, err error) {
 	sources, err := s.db.Sources()
 	if err != nil {
 		return nil, err
 	}
 	for _, source := range sources {
-		if !s.isElsewhere(source) && !strings.HasPrefix(plainTableName(source), backend.OwnPrefix) {
-			names = append(names, dottedName(source))
+		if s.isElsewhere(source) || strings.HasPrefix(plainTableName(source), backend.OwnPrefix) {
+			continue
+		}
+		names = append(names, dottedName(source))
+		_, err := s.db.Attempt("SELECT * FROM " + source + " h LIMIT 0")
+		if _, isRejected := errors.AsType[backend.Rejection](err); isRejected {
+			s.unreadable = append(s.unreadable, dottedName(source))
+		} else if err != nil {
+			return nil, err
 		}
 	}
 	return names, nil

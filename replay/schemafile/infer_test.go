@@ -153,3 +153,23 @@ func TestOnlyALikelyTableIsTakenForTheLog(t *testing.T) {
 		Equal(t, result.Tables[0].Patch.Left == 1, isLog)
 	}
 }
+
+func TestAVirtualTableWithNoModuleIsOnlyNamed(t *testing.T) {
+	live, rebuilt := SQLite(t), SQLite(t)
+	for _, db := range []DB{live, rebuilt} {
+		db.Exec(`CREATE TABLE t (id PRIMARY KEY); CREATE TABLE search_data (id PRIMARY KEY); PRAGMA writable_schema = ON;
+INSERT INTO sqlite_schema VALUES ('table', 'search', 'search', 0, 'CREATE VIRTUAL TABLE search USING absent(v)')`)
+	}
+	result, _ := against(t, live, rebuilt)
+	Equal(t, len(result.Tables), 1)
+	Equal(t, result.Warnings[0], "not compared, since they cannot be read: search")
+}
+
+func TestANameInAnotherCaseIsOneTableToSQLite(t *testing.T) {
+	live, rebuilt := SQLite(t), Postgres(t)
+	live.Exec("CREATE TABLE users (id PRIMARY KEY)")
+	rebuilt.Exec(`CREATE TABLE "Users" (id int PRIMARY KEY)`)
+	result, _ := against(t, live, rebuilt)
+	Equal(t, len(result.Tables), 1)
+	Equal(t, strings.HasPrefix(result.Warnings[0], "not compared"), false)
+}

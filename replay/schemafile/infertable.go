@@ -42,9 +42,15 @@ func (in *inference) declare(name string) (*table.Table, error) {
 	return t, nil
 }
 
+// unreadable stands for a table that cannot be read. On SQLite that is a virtual one whose module is missing.
+var unreadable = &backend.Audited{Unwritable: backend.AVirtualTable}
+
 func (s *survey) examine(name string) (*backend.Audited, error) {
 	if s.server && strings.Count(name, ".") > 1 { // The server would take the first part for a database.
 		return nil, nil
+	}
+	if slices.Contains(s.unreadable, name) {
+		return unreadable, nil
 	}
 	return s.db.Examine(backend.QuoteDotted(name))
 }
@@ -79,6 +85,8 @@ func whyIncomparable(name string, live, copied *backend.Audited) string {
 	switch {
 	case live == nil && copied == nil || !backend.IsPlainText(name):
 		return "their names have a dot or a character that cannot be shown"
+	case live == unreadable || copied == unreadable:
+		return "they cannot be read"
 	case live == nil:
 		return "only the copy has them"
 	case copied == nil:

@@ -66,11 +66,12 @@ func withSurvey(ctx context.Context, database string, options replay.Options, fn
 
 // survey is what has been found out about a database's log.
 type survey struct {
-	db      backend.Tx
-	name    string
-	server  bool
-	wanted  string // the table that was asked for, if any
-	sources []string
+	db         backend.Tx
+	name       string
+	server     bool
+	wanted     string // the table that was asked for, if any
+	sources    []string
+	unreadable []string // by their dotted names
 
 	layout layout
 	kinds  []*surveyedKind
