@@ -8,7 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/refold/refold/capability"
 	. "github.com/refold/refold/internal/dev/dbtest"
 	"github.com/refold/refold/replay"
 	"github.com/refold/refold/replay/schemafile"
@@ -83,9 +82,7 @@ func TestAWorkerFindsDriftAndItsPatchSparesWhatIsAhead(t *testing.T) {
 				Equal(t, db.Rows("SELECT * FROM theirs ORDER BY id"), []string{"a|2", "c|1", "d|1"})
 
 				db.Exec(`INSERT INTO events (data) VALUES ('{"bad": 1}'), ('{"id": "a"}')`)
-				bad := As[*capability.RecordError](t, Err(store.Compare(ctx, replay.CompareOptions{})))
-				Equal(t, bad.Seq, 7)
-				Refused(t, bad, "no such luck")
+				Refused(t, Err(store.Compare(ctx, replay.CompareOptions{})), "the worker failed at record 7", "no such luck")
 			})
 		})
 	}
@@ -170,12 +167,15 @@ CREATE TABLE theirs (id text, v int)`)
 		answering(`{"put":"theirs","row":{"id":"a","v":1,"w":2}}`):      `no declared column "w"`,
 		answering(`{"put":"theirs","row":{"id":"a"}}`):                  "lacks column v",
 		answering(`{"delete":"theirs","row":{}}`):                       "lacks column id",
-		answering(`{"delete":"theirs","row":{"id":"a"},"seq":5001}`):    "the seq 5001",
+		answering(`{"delete":"theirs","row":{"id":"a"},"seq":5001}`):    "its seq is 5001",
+		`yes ""`: `it wrote ""`,
 	} {
 		err := Err(withWorker(t, db, served("int", "None"), command).Compare(ctx, replay.CompareOptions{}))
 		Is(t, err, replay.ErrWorkerFailed)
 		Refused(t, err, says)
 	}
+	early := withWorker(t, db, served("int", `"SELECT 1"`), `cat > /dev/null; echo '{"delete":"theirs","row":{"id":"a"},"seq":2}'`)
+	Refused(t, Err(early.Compare(ctx, replay.CompareOptions{})), "the seq 2, before it had answered")
 	for _, command := range []string{"sleep 600", "exec <&- >&-; sleep 600", "cat > /dev/null; sleep 600", answering("") + "; sleep 600"} {
 		store := db.Open(load(t, served("int", "None")), replay.Options{ReadOnly: true, Worker: command, Timeout: 200 * time.Millisecond})
 		Refused(t, Err(store.Compare(ctx, replay.CompareOptions{})), "neither read nor written for 200ms")

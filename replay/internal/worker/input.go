@@ -12,7 +12,8 @@ type Input struct {
 	dog     *watchdog
 	pipe    *bufio.Writer
 	encoder encoder
-	records atomic.Int64
+	// These count the records that have been sent, and give the seqs of the first and the last.
+	records, first, last atomic.Int64
 
 	mutex      sync.Mutex
 	unanswered []func() error // what follows each flush that has yet to be answered
@@ -40,10 +41,17 @@ func (in *Input) Send(record Record) error {
 	if err != nil {
 		return err
 	}
+	if in.records.Load() == 0 {
+		in.first.Store(record.Seq)
+	}
+	in.last.Store(record.Seq)
 	in.records.Add(1)
 	_, err = in.pipe.Write(line)
 	return err
 }
+
+// mayHaveSent reports whether a seq is within those of the records so far.
+func (in *Input) mayHaveSent(seq int64) bool { return in.first.Load() <= seq && seq <= in.last.Load() }
 
 // Flush asks for the writes of all the records so far. Once the job has taken those, and no others, its
 // goroutine calls then.

@@ -3,6 +3,7 @@ package worker
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -24,12 +25,13 @@ const spareWrites, writesForEachRecord = 1_000_000, 100
 
 // output reads all that a worker writes.
 type output struct {
-	process *process
-	dog     *watchdog
-	job     Job
-	input   *Input
-	pipe    *bufio.Reader
-	line    []byte
+	process  *process
+	dog      *watchdog
+	job      Job
+	input    *Input
+	pipe     *bufio.Reader
+	line     []byte
+	wasBlank bool // the line before was
 
 	writes, flushedWrites int64 // so far, and at the last answer to a flush
 }
@@ -76,6 +78,7 @@ func (o *output) finish() error {
 	if o.process.exitErr != nil {
 		return failure("it ended with %v; its stderr may say why", o.process.exitErr)
 	}
+	o.wasBlank = false // There is usually nothing after the last newline.
 	if err := o.obey(); err != nil {
 		return err
 	}
@@ -113,14 +116,14 @@ func parse(line []byte) (m message, ok bool) {
 	return m, len(verbs) == 1 && (m.Row != nil) == (m.Put != nil || m.Delete != nil)
 }
 
-// seq returns history.Start if the message names no record.
-func (m *message) seq() (int64, error) {
+// seqOf returns history.Start if a message names no record.
+func (o *output) seqOf(m *message) (int64, error) {
 	if m.Seq == nil || m.Seq.Kind() == 'n' {
 		return history.Start, nil
 	}
 	seq, isInteger := decodeValue(m.Seq, &data.Column{Type: data.TypeInt})
-	if !isInteger {
-		return 0, fmt.Errorf("its seq is %.80s, and must be a record's", m.Seq)
+	if !isInteger || !o.input.mayHaveSent(seq.Int) {
+		return history.Start, fmt.Errorf("its seq is %.80s, and must be that of a record which it was sent", m.Seq)
 	}
 	return seq.Int, nil
 }
@@ -128,21 +131,24 @@ func (m *message) seq() (int64, error) {
 // obey acts on the line that has been read.
 func (o *output) obey() error {
 	line := bytes.TrimSpace(bytes.TrimPrefix(o.line, []byte("\ufeff")))
-	if len(line) == 0 {
+	if len(line) == 0 && !o.wasBlank { // A run of them would keep the watchdog quiet for ever.
+		o.wasBlank = true
 		return nil
 	}
+	o.wasBlank = false
 	m, isProtocol := parse(line)
 	switch {
 	case !isProtocol:
 		const format = "it wrote %.200q, which is not a put, a delete, an error or the answer to a flush; write anything else to stderr"
 		return failure(format, line)
 	case m.Error != nil:
-		return m.reported()
+		return o.reported(&m)
 	case m.Flushed:
 		return o.answerFlush()
 	}
-	write, err := decodeWrite(&m, o.job.Tables)
-	if err != nil {
+	seq, seqErr := o.seqOf(&m)
+	write, err := decodeWrite(&m, seq, o.job.Tables)
+	if err := cmp.Or(err, seqErr); err != nil {
 		return failure("it wrote %.200q: %v", line, err)
 	}
 	o.writes++
@@ -153,13 +159,12 @@ func (o *output) obey() error {
 	return o.job.Take(write)
 }
 
-// reported returns the error that a worker has told of.
-func (m *message) reported() error {
-	err := failure("%.8000s", *m.Error)
-	if seq, bad := m.seq(); bad == nil && seq != history.Start {
-		return &history.RecordError{Seq: seq, Err: err}
+// reported returns the error that a worker has told of. The cause is seldom the record, so it is not a bad one to skip.
+func (o *output) reported(m *message) error {
+	if seq, _ := o.seqOf(m); seq != history.Start {
+		return fmt.Errorf("%w at record %d: %.8000s", ErrFailed, seq, *m.Error)
 	}
-	return err
+	return failure("%.8000s", *m.Error)
 }
 
 func (o *output) answerFlush() error {

@@ -33,7 +33,7 @@ type Job struct {
 	Take func(Write) error
 }
 
-// ErrFailed is wrapped by each error for which the worker is to blame, unless it names a record.
+// ErrFailed is wrapped by each error for which the worker is to blame.
 var ErrFailed = errors.New("the worker failed")
 
 func failure(format string, args ...any) error {

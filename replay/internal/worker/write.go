@@ -38,20 +38,17 @@ func (w Write) Row() []byte {
 	return w.Packed
 }
 
-func decodeWrite(m *message, tables []*table.Table) (w Write, err error) {
-	w.Removes = m.Delete != nil
+func decodeWrite(m *message, seq int64, tables []*table.Table) (w Write, err error) {
+	w = Write{Removes: m.Delete != nil, Seq: seq}
 	w.Table, err = findTable(*cmp.Or(m.Put, m.Delete), tables)
-	if err != nil {
-		return w, err
-	}
-	w.Seq, err = m.seq()
 	if err != nil {
 		return w, err
 	}
 	if err := checkNames(m.Row, w.Table); err != nil {
 		return w, err
 	}
-	return w, w.pack(m.Row)
+	err = w.pack(m.Row)
+	return w, err
 }
 
 func findTable(name string, tables []*table.Table) (*table.Table, error) {
