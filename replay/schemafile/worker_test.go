@@ -238,3 +238,19 @@ func TestSourcesThatDoNotGoTogetherAreRefused(t *testing.T) {
 		Refused(t, Err(schemafile.Load(save(t, eventLog+text))), says)
 	}
 }
+
+func TestAHelperTurnsNoMistakeIntoDrift(t *testing.T) {
+	t.Parallel()
+	db := SQLite(t)
+	createLog(db, `{"p": 0.10000000000000000001}`)
+	db.Exec("CREATE TABLE theirs AS SELECT 'a' AS id, data AS v FROM events")
+	for mistake, says := range map[string]string{
+		`put({key: "a", v: 1})`: "the key of theirs is", `delete({id: "a"})`: "the key of theirs is", `get("a", 1)`: "the key of theirs is",
+		`put({id: "a", v: 0 / 0})`: "NaN is no value for a column", `put({id: "a", v: [1n]})`: "put: 'theirs'",
+	} {
+		worker := helped(t, "node", `serve({theirs: "id"}, (_, {theirs}) => theirs.`+mistake+")")
+		Refused(t, Err(withWorker(t, db, served("json?", "None"), worker).Compare(ctx, replay.CompareOptions{})), says)
+	}
+	const exact = `serve({"theirs": "id"}, lambda record, tables: tables["theirs"].put({"id": "a", "v": record["data"]}), decimals=True)`
+	Clean(t, withWorker(t, db, served("json", "None"), helped(t, "python3", exact)))
+}

@@ -11,6 +11,7 @@
 // A record has seq, kind, time, data, and the columns that the schema file gives the log.
 import { Console } from "node:console";
 import { once } from "node:events";
+import { inspect } from "node:util";
 
 // Stdout is for the protocol alone.
 globalThis.console = new Console(process.stderr);
@@ -19,13 +20,14 @@ globalThis.console = new Console(process.stderr);
 function toWire(value) {
   if (typeof value === "bigint") return value.toString();
   if (value instanceof Uint8Array) return Buffer.from(value).toString("base64");
+  if (typeof value === "number" && !Number.isFinite(value)) throw new Error(`${value} is no value for a column`);
   return value;
 }
 
-// Gives the same text for two keys that refold takes for one, such as 7 and 7n.
-function identify(key) {
-  const spell = (value) => String(value instanceof Date ? value.toISOString() : toWire(value));
-  return key.length === 1 ? spell(key[0]) : JSON.stringify(key.map(spell));
+// Gives the same text for two values that refold takes for one, such as 7 and 7n, or undefined if it is no key.
+function spell(value) {
+  const wire = value instanceof Date ? value.toISOString() : toWire(value);
+  return wire === undefined || typeof wire === "object" ? undefined : String(wire);
 }
 
 // The rows of one table. They are held as they are given, and each is sent as it stands at the next flush.
@@ -42,9 +44,17 @@ class Table {
     this.#progress = progress;
   }
 
+  #identify(key) {
+    const spelled = key.map(spell);
+    if (key.length !== this.#keyColumns.length || spelled.includes(undefined)) {
+      throw new Error(`the key of ${this.#name} is one value for each of ${this.#keyColumns.join(", ")}, and got ${inspect(key)}`);
+    }
+    return key.length === 1 ? spelled[0] : JSON.stringify(spelled);
+  }
+
   // Gives the row with a key, or undefined. A key has one value for each of its columns.
   get(...key) {
-    return this.#rows.get(identify(key));
+    return this.#rows.get(this.#identify(key));
   }
 
   // Gives every row.
@@ -54,14 +64,14 @@ class Table {
 
   // Inserts or replaces a row.
   put(row) {
-    const id = identify(this.#keyColumns.map((column) => row[column]));
+    const id = this.#identify(this.#keyColumns.map((column) => row[column]));
     this.#rows.set(id, row);
     this.#unsent.set(id, { put: this.#name, row, seq: this.#progress.seq });
   }
 
   // Removes the row with a key, if there is one.
   delete(...key) {
-    const id = identify(key);
+    const id = this.#identify(key);
     if (!this.#rows.delete(id)) return;
     const keyOnly = Object.fromEntries(this.#keyColumns.map((column, i) => [column, key[i]]));
     this.#unsent.set(id, { delete: this.#name, row: keyOnly, seq: this.#progress.seq });
@@ -74,6 +84,16 @@ class Table {
   }
 }
 
+function encode(write) {
+  try {
+    const row = {};
+    for (const column of Object.keys(write.row)) row[column] = toWire(write.row[column]);
+    return JSON.stringify({ ...write, row });
+  } catch (error) {
+    throw new Error(`${error.message}, in ${inspect(write)}`);
+  }
+}
+
 async function send(text) {
   if (!process.stdout.write(text)) await once(process.stdout, "drain");
 }
@@ -82,9 +102,7 @@ async function flush(tables) {
   let text = "";
   for (const table of Object.values(tables)) {
     for (const write of Table.takeWrites(table)) {
-      const row = {};
-      for (const column of Object.keys(write.row)) row[column] = toWire(write.row[column]);
-      text += JSON.stringify({ ...write, row }) + "\n";
+      text += encode(write) + "\n";
       if (text.length < 65536) continue;
       await send(text);
       text = "";

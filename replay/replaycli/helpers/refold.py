@@ -33,14 +33,23 @@ def _to_wire(value):
     """Converts a value that JSON has no form for."""
     if isinstance(value, datetime.date):
         return value.isoformat()
-    if isinstance(value, (decimal.Decimal, uuid.UUID)):
+    if isinstance(value, uuid.UUID):
         return str(value)
     if isinstance(value, (bytes, bytearray)):
         return base64.b64encode(value).decode()
     raise TypeError(f"a row cannot hold a {type(value).__name__}")
 
 
-_encode = json.JSONEncoder(default=_to_wire, allow_nan=False).encode
+_encode_scalar = json.JSONEncoder(default=_to_wire, allow_nan=False).encode
+
+
+def _encode(value):
+    """Writes JSON in which a Decimal is a number with all its digits, which the json module cannot."""
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{_encode_scalar(str(name))}:{_encode(member)}" for name, member in value.items()) + "}"
+    if isinstance(value, (list, tuple)):
+        return "[" + ",".join(map(_encode, value)) + "]"
+    return str(value) if isinstance(value, decimal.Decimal) else _encode_scalar(value)
 
 
 def _send(message):
@@ -57,9 +66,14 @@ class Table:
         self._rows = {}
         self._unsent = {}
 
+    def _check(self, key):
+        if len(key) != len(self._key_columns):
+            raise TypeError(f"the key of {self._name} is one value for each of {', '.join(self._key_columns)}, and got {key}")
+        return key
+
     def get(self, *key):
         """Gives the row with a key, or None. A key has one value for each of its columns."""
-        return self._rows.get(key)
+        return self._rows.get(self._check(key))
 
     def all(self):
         """Gives every row."""
@@ -73,7 +87,7 @@ class Table:
 
     def delete(self, *key):
         """Removes the row with a key, if there is one."""
-        if self._rows.pop(key, None) is not None:
+        if self._rows.pop(self._check(key), None) is not None:
             self._unsent[key] = {"delete": self._name, "row": dict(zip(self._key_columns, key)), "seq": self._progress["seq"]}
 
     def _send_writes(self):
