@@ -15,7 +15,7 @@ func expecting(columnType, query, through string) string {
 }
 
 const countKinds = `SELECT kind AS id, count(*) AS v, ':through' AS spare FROM events -- up to :through
-WHERE seq <= :through GROUP BY kind`
+WHERE seq <= :through GROUP BY kind; -- That is all.`
 
 func TestAQueryStopsAtTheCheckpointAndFindsWhatIsAhead(t *testing.T) {
 	Each(t, func(t *testing.T, db DB) {
@@ -58,6 +58,7 @@ func TestABadQueryIsRefusedAndWritesNothing(t *testing.T) {
 			"SELECT kind AS id, 1 AS v FROM events":             `gives two rows with the key id="Seen"`,
 			"SELECT 'a' AS id, 'many' AS v":                     `at id="a" it gives the text "many" for column v`,
 			"SELECT 'a' AS id, NULL AS v":                       "it gives NULL for column v",
+			"SELECT 'a' AS id, 1 AS v, 2 AS v":                  "two columns named v",
 			"SELECT id, v FROM nowhere":                         "nowhere",
 			"DELETE FROM events RETURNING kind AS id, seq AS v": "the expect of the external table theirs",
 		} {

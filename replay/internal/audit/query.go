@@ -15,8 +15,8 @@ import (
 
 const throughParameter = ":through"
 
-// sqlPieces finds the parameter, and also whatever could hold its text without meaning it.
-var sqlPieces = regexp.MustCompile(`'[^']*'|"[^"]*"|--.*|(?s:/\*.*?\*/)|::|` + throughParameter + `\b`)
+// sqlPieces finds the parameter and a closing semicolon, and also whatever could hold their text without meaning it.
+var sqlPieces = regexp.MustCompile(`'[^']*'|"[^"]*"|--.*|(?s:/\*.*?\*/|\$\$.*?\$\$)|::|;|` + throughParameter + `\b`)
 
 // QueryStops reports whether the table's query can be told at which record to stop.
 func (t *Table) QueryStops() bool {
@@ -49,8 +49,11 @@ func (t *Table) Query(log backend.Tx, through int64) data.Rows {
 // describeQuery presents the query's result as a table, so that its values are read as stored ones are.
 func (t *Table) describeQuery(log backend.Tx, through int64) (*Table, error) {
 	source := Enclose(sqlPieces.ReplaceAllStringFunc(t.Expect, func(piece string) string {
-		if piece == throughParameter {
+		switch piece {
+		case throughParameter:
 			return fmt.Sprintf("CAST(%d AS bigint)", through)
+		case ";":
+			return " "
 		}
 		return piece
 	}))
@@ -58,13 +61,21 @@ func (t *Table) describeQuery(log backend.Tx, through int64) (*Table, error) {
 	if err != nil {
 		return nil, err
 	}
+	names := described.Names()
+	// SQLite tells a second column of one name apart by a colon and a number.
+	isRepeated := func(name string) bool {
+		return slices.Contains(names, name+":1") || slices.Contains(names[slices.Index(names, name)+1:], name)
+	}
+	if i := slices.IndexFunc(t.Shape.Names(), isRepeated); i >= 0 {
+		return nil, fmt.Errorf("it gives two columns named %s; leave one out", t.Shape.Columns[i].Name)
+	}
 	result := &Table{External: new(table.External), DB: log, Shape: t.Shape, Real: &backend.Audited{Name: source + " e"}}
 	for _, column := range t.Columns {
 		given := &backend.AuditedColumn{Column: backend.Column{Name: column.Declared.Name}, Select: "NULL"}
 		if found, isGiven := described.Column(given.Name); isGiven {
 			given = &backend.AuditedColumn{Column: found, Select: described.Select("e", found.Name)}
 		} else if !column.Ignored {
-			return nil, fmt.Errorf("it gives no column %s (it gives %s); name one so, with AS", given.Name, strings.Join(described.Names(), ", "))
+			return nil, fmt.Errorf("it gives no column %s (it gives %s); name one so, with AS", given.Name, strings.Join(names, ", "))
 		}
 		result.Real.Columns = append(result.Real.Columns, given)
 		result.Columns = append(result.Columns, result.newColumn(column.Declared))
