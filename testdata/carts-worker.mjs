@@ -1,6 +1,15 @@
 import { serve } from "./refold.mjs";
 
-serve({ cart_summary: "cart" }, ({ kind, stream, data }, { cart_summary }) => {
-  if (kind === "CartOpened") cart_summary.put({ cart: stream, items: 0 });
-  if (kind === "ItemAdded") cart_summary.put({ cart: stream, items: cart_summary.get(stream).items + data.quantity });
+// This stands for the reducer that your program has already.
+function evolve(cart, { kind, data }) {
+  if (kind === "CartOpened") return { items: 0 };
+  if (kind === "ItemAdded") return { items: cart.items + data.quantity };
+  return kind === "CartCancelled" ? null : cart;
+}
+
+serve({ cart_summary: "cart" }, (record, { cart_summary }) => {
+  const before = cart_summary.get(record.stream);
+  const after = evolve(before, record);
+  if (!after) cart_summary.delete(record.stream);
+  else if (after !== before) cart_summary.put({ cart: record.stream, items: after.items });
 });

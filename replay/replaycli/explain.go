@@ -91,7 +91,7 @@ func describeExplanation(e replay.Explanation) string {
 	if e.Difference != nil {
 		fmt.Fprintf(&text, "the stored row is not what history gives, which is: %s\n", describeRow(e.Difference.Expected))
 	}
-	if e.Difference != nil && len(e.Difference.Paths) > 0 {
+	if e.Difference != nil && len(e.Difference.Columns) > 0 {
 		fmt.Fprintf(&text, "  %s\n", e.Difference)
 	}
 	for _, warning := range e.Warnings {

@@ -16,9 +16,10 @@ import (
 
 // candidate is a table that may be the log.
 type candidate struct {
-	table  string
-	layout layout
-	score  int
+	table   string
+	layout  layout
+	score   int
+	columns []string
 }
 
 // findLog takes a table of a known layout, or else the likeliest guess that has a position.
@@ -33,6 +34,7 @@ func (s *survey) findLog() error {
 			return err
 		}
 		if s.layout.position != "" {
+			s.noteColumns(chosen)
 			s.noteOthers(slices.Delete(candidates, i, i+1))
 			return nil
 		}
@@ -67,9 +69,9 @@ func (s *survey) findCandidates() (candidates []candidate, err error) {
 			return nil, err
 		}
 		if known, recognised := recognise(table, s.server); recognised {
-			candidates = append(candidates, candidate{source, known, math.MaxInt})
+			candidates = append(candidates, candidate{source, known, math.MaxInt, table.Names()})
 		} else if guessed, score := guess(table, s.server); score > 0 {
-			candidates = append(candidates, candidate{source, guessed, score})
+			candidates = append(candidates, candidate{source, guessed, score, table.Names()})
 		}
 	}
 	slices.SortStableFunc(candidates, func(a, b candidate) int { return cmp.Compare(b.score, a.score) })
@@ -90,6 +92,13 @@ func (s *survey) wantedSources() []string {
 	}
 	inDefaultSchema := strings.TrimPrefix(strings.TrimPrefix(wanted, "public."), "main.")
 	return those(func(name string) bool { return strings.EqualFold(name, inDefaultSchema) })
+}
+
+func (s *survey) noteColumns(chosen candidate) {
+	if chosen.layout.store == "" && chosen.layout.stream == "" {
+		const format = `If one of its columns says what a record is about, give columns = {"stream": "THAT_COLUMN"}. It has %s.`
+		s.note(format, listSome(chosen.columns))
+	}
 }
 
 func (s *survey) noteOthers(others []candidate) {

@@ -41,7 +41,7 @@ func (s *survey) file() string {
 	if l.stream != "" {
 		columns = `"stream": ` + quote(l.stream)
 	}
-	fmt.Fprintf(&b, "    columns = {%s},  # Add a name and its SQL for each other column that handlers read, as e.name.\n", columns)
+	fmt.Fprintf(&b, "    columns = {%s},  # Add a name and its SQL for each other column that handlers or a worker read.\n", columns)
 	b.WriteString("    decimals = False,  # Set this if the JSON has amounts such as 15.98, which a float would round.\n")
 	ignore := "[]"
 	if len(s.kinds) == maxKinds {
