@@ -136,7 +136,7 @@ func (w *world) checkWork(b *build, asked func(string) bool) {
 	}
 	tries *= w.folds
 	if w.db.Postgres {
-		tries *= 4 // A batch is folded once more for each round of reads, and no handler here needs more than three.
+		tries *= 7 // A batch is folded once more for each round of gathered reads, and there are at most six.
 	}
 	replayedUnasked := map[string]bool{}
 	for c, count := range w.calls {
