@@ -46,7 +46,7 @@ func Compare(schema replay.Schema, options Options) {
 	if options.SchemaFiles != nil {
 		root.Example = "  COMMAND live.db --against rebuilt.db\n  COMMAND app.db --schema audit.star --worker \"node worker.mjs\"\n" + root.Example
 		root.Flags().StringVar(&c.against, "against", "", "replay nothing; compare the tables with those of a rebuilt copy, in this other `DB`")
-		root.Flags().StringVar(&c.worker, "worker", "", "run this shell `COMMAND` for the projections that have worker = True; it may be silent for --timeout")
+		root.Flags().StringVar(&c.worker, "worker", "", "run this shell `COMMAND` for the projections that have worker = True")
 		root.Flags().StringVar(&c.helper, "helper", "", "compare nothing; print the helper for a worker in a `LANGUAGE`: node or python")
 		root.Flags().StringVar(&c.patch, "patch", "", "write the SQL that would repair the external tables to `FILE`")
 		root.Flags().StringSliceVar(&c.accepted, "accept-triggers", nil, "with --patch: let these triggers change other rows, as `NAME,...`")

@@ -29,7 +29,8 @@ func (e *explain) addFlags(flags *pflag.FlagSet) {
 func (*explain) checkFlags(flags *pflag.FlagSet) error {
 	others, refusal := []string{"key", "until", "until-time"}, "--%s needs --explain TABLE"
 	if flags.Changed("explain") {
-		others, refusal = []string{"only", "max-diffs", "max-lag", "junit", "html", "metrics", "patch", "quiet", "against"}, "--%s does not go with --explain"
+		others = []string{"only", "max-diffs", "max-lag", "junit", "html", "metrics", "patch", "quiet", "against"}
+		refusal = "--%s does not go with --explain"
 	}
 	for _, name := range others {
 		if flags.Changed(name) {

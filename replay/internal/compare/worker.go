@@ -122,7 +122,7 @@ func (s workerSource) watch(w *watcher, through int64) error {
 			w.hold(by, write.Packed[:write.KeyLen], write.Row())
 		}
 		writes = writes[:0]
-		return nil
+		return w.err
 	}
 	err := s.run(take, func(input *worker.Input) error {
 		send := func(record worker.Record) error {

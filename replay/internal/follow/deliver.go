@@ -46,7 +46,8 @@ func (sub *subscriber) deliver(ctx context.Context, some []delivery) (*history.R
 	}
 	to := some[len(some)-1].position
 	if sub.subscription.HandleInTx != nil {
-		failure, err := sub.handleInTx(ctx, some, func(session *catalog.Session) error { return session.Subscriptions().Move(sub.progressTo(to)) })
+		move := func(session *catalog.Session) error { return session.Subscriptions().Move(sub.progressTo(to)) }
+		failure, err := sub.handleInTx(ctx, some, move)
 		if failure == nil && err == nil && !sub.outdated {
 			sub.noteSaved(to)
 		}
