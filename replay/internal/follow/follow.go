@@ -36,7 +36,7 @@ type Next struct {
 // RestAfter returns the rest of background work that has caught up with so many new records. Where appends
 // come fast, that makes its batches larger, and leaves them more of the machine. It delays a lone one by nothing.
 func RestAfter(records int64) time.Duration {
-	const each, most = time.Millisecond, 50
+	const each, most = time.Millisecond, 100
 	return each * time.Duration(min(max(0, records-1), most))
 }
 
