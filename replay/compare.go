@@ -34,6 +34,7 @@ type CompareOptions struct {
 // Compare replays one snapshot of history, strictly and in full, and compares the
 // result with the stored tables. It writes nothing to the store, and works on a
 // read-only one. With newer code than made the rows, it previews an upgrade.
+// An external table's rows may instead come from a query, a worker or a copy.
 //
 // Expected rows wait in temporary files, so memory grows only with carried state.
 // A record that cannot be read or folded is a [*capability.RecordError].

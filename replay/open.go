@@ -105,7 +105,7 @@ func (s *Store) prepareAudits(ctx context.Context) (err error) {
 		return err
 	}
 	s.copy, err = s.connectToRead(ctx, options.AgainstTarget)
-	if s.copy != nil && s.copy.Info().Identity == cmp.Or(s.owners, s.log, s.db.Backend).Info().Identity {
+	if s.copy != nil && s.copy.Info().Instance == cmp.Or(s.owners, s.log, s.db.Backend).Info().Instance {
 		return errors.New("the copy is the database that it would be compared with; name the one that was rebuilt")
 	}
 	return err

@@ -92,6 +92,8 @@ type Info struct {
 	Name string
 	// Identity is the same for each DB that this process has open on one database.
 	Identity string
+	// Instance is the same for two DBs that see the same tables, however their targets are spelled.
+	Instance string
 	// DriverName is the name by which sqlx knows the database.
 	DriverName string
 	// MaxColumns is the most columns that one SELECT may return.

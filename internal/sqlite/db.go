@@ -32,7 +32,10 @@ type database struct {
 }
 
 func (db *database) Info() backend.Info {
-	return backend.Info{Name: db.config.Target, Identity: db.path, DriverName: "sqlite3", MaxColumns: 2000, MaxTableColumns: 2000, ReplacesInPlace: true}
+	return backend.Info{
+		Name: db.config.Target, Identity: db.path, Instance: db.path,
+		DriverName: "sqlite3", MaxColumns: 2000, MaxTableColumns: 2000, ReplacesInPlace: true,
+	}
 }
 
 // Warnings does not refuse a second hard link, since backups are often kept that way.

@@ -142,7 +142,10 @@ func (db *database) connect(ctx context.Context) (*sqlx.Conn, error) {
 }
 
 func (db *database) Info() backend.Info {
-	return backend.Info{Name: db.name, Identity: db.name, DriverName: "pgx", MaxColumns: 1664, MaxTableColumns: 1600, IsServer: true}
+	return backend.Info{
+		Name: db.name, Identity: db.name, Instance: db.server.instance,
+		DriverName: "pgx", MaxColumns: 1664, MaxTableColumns: 1600, IsServer: true,
+	}
 }
 
 // Prepare only checks that there is a schema for a new store.

@@ -21,12 +21,15 @@ type server struct {
 	home int64
 	// searchPath puts home first, so that new tables go there too.
 	searchPath string
+	// instance tells the server by when it started, and then names the database and the schemas in the path.
+	instance string
 }
 
 // The store is in the first schema of the search path that has one.
 const describeServer = `SELECT current_setting('server_version_num')::int, coalesce(home.oid::bigint, 0),
 	CASE WHEN home.nspname <> current_schema() THEN quote_ident(home.nspname) || ', ' ELSE '' END || current_setting('search_path'),
-	current_setting('server_encoding')
+	current_setting('server_encoding'),
+	concat_ws(' ', extract(epoch FROM pg_postmaster_start_time()), current_database(), current_schemas(false))
 FROM (SELECT) one LEFT JOIN pg_namespace home ON home.oid = coalesce(
 	(SELECT relnamespace FROM pg_class WHERE oid = to_regclass('refold_format')),
 	(SELECT oid FROM pg_namespace WHERE nspname = current_schema()))`
@@ -49,7 +52,7 @@ func (db *database) describeServer(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	db.server = server{version: int(row[0].Int), home: row[1].Int, searchPath: row[2].Text}
+	db.server = server{version: int(row[0].Int), home: row[1].Int, searchPath: row[2].Text, instance: row[4].Text}
 	db.renderSettings()
 	// The server converts what is only read. But another encoding cannot hold all text, and orders it otherwise.
 	if encoding := row[3].Text; encoding != "UTF8" && encoding != "SQL_ASCII" && !db.config.ReadOnly {

@@ -2,6 +2,7 @@ package schemafile_test
 
 import (
 	"io"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -77,7 +78,11 @@ func TestWhatCannotBeComparedWithACopyIsNamed(t *testing.T) {
 		schema := Must(schemafile.Infer(ctx, live.Target, rebuilt.Target, replay.Options{Backend: postgres.Backend()}))
 		store := live.Open(schema, replay.Options{ReadOnly: true, AgainstTarget: rebuilt.Target})
 		Refused(t, Err(store.Compare(ctx, replay.CompareOptions{})), "no table can be compared")
-		Refused(t, Err(live.TryOpen(schema, replay.Options{ReadOnly: true, AgainstTarget: live.Target})), "the copy is the database")
+		respelled := filepath.Dir(live.Target) + "/./" + filepath.Base(live.Target)
+		if live.Postgres {
+			respelled = live.With("connect_timeout", "5").Target
+		}
+		Refused(t, Err(live.TryOpen(schema, replay.Options{ReadOnly: true, AgainstTarget: respelled})), "the copy is the database")
 	})
 }
 
