@@ -206,6 +206,8 @@ func TestQueryPlans(t *testing.T) {
 		plan := strings.Join(db.Rows("EXPLAIN QUERY PLAN "+sql, make([]any, len(slices.Compact(slices.Sorted(slices.Values(parameter.FindAllString(sql, -1)))))+strings.Count(sql, "?"))...), "\n")
 		plans.WriteString(plan)
 		plan = strings.ReplaceAll(plan, "SCAN one", "") // That is one constant row.
+		// A look at the head starts from the end, and stops at the first row.
+		plan = strings.Replace(plan, "SCAN h", "", strings.Count(sql, `"bus_row" h ORDER BY seq DESC LIMIT 1)`))
 		state := regexp.MustCompile(`FROM "(held_resources|channel_members|channel_activity)" t`).MatchString(sql)
 		// A walk in seq order is a scan too, unless nothing but the bus's own kinds narrows it.
 		walks := regexp.MustCompile(`INTEGER PRIMARY KEY \(rowid[<>]`).MatchString(plan) && regexp.MustCompile(` = \$\d`).MatchString(sql)

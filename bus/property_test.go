@@ -287,7 +287,7 @@ func TestARebuildReadsHistoryOnceAndNeverItsTables(t *testing.T) {
 			Must(store.Rebuild(ctx, replay.RebuildOptions{Only: only}))
 			for _, sql := range log.Take() {
 				if strings.Contains(sql, "SELECT") && (strings.Contains(sql, `"bus_`) || strings.Contains(sql, "held_resources")) &&
-					!strings.HasPrefix(sql, "SELECT (SELECT max(") && !strings.HasSuffix(sql, `FROM "held_resources" t`) {
+					!strings.HasPrefix(sql, "SELECT (SELECT seq FROM") && !strings.HasSuffix(sql, `FROM "held_resources" t`) {
 					found = append(found, sql)
 				}
 			}
