@@ -173,7 +173,11 @@ func TestARollingDeployReplaysAReaderOnceForEachBuild(t *testing.T) {
 				appendAll(t, builds[i%2], add("o0", "pen", 1))
 				Check(t, builds[i%2].CatchUp(ctx))
 			}
-			Equal(t, calls.Load() <= 4*10, true) // Each of ten records goes to the stock, and to at most three twins.
+			folds := int64(1)
+			if db.Postgres && deferred {
+				folds = 2 // A batch is folded once more, to gather its reads.
+			}
+			Equal(t, calls.Load() <= (1+3*folds)*10, true) // Each of ten records goes to the stock, and to at most three twins.
 			Clean(t, builds[0])
 			Clean(t, builds[1])
 		})
