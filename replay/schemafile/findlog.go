@@ -48,8 +48,8 @@ func (s *survey) findLog() error {
 	return backend.Incompatible("%s", strings.Join(append([]string{refusal}, s.notes...), ". "))
 }
 
-// findCandidates returns the likeliest first.
-func (s *survey) findCandidates() (candidates []candidate, err error) {
+// findCandidates looks at the tables that are wanted, or else at all.
+func (s *survey) findCandidates() (_ []candidate, err error) {
 	s.sources, err = s.db.Sources()
 	if err != nil {
 		return nil, err
@@ -58,6 +58,11 @@ func (s *survey) findCandidates() (candidates []candidate, err error) {
 	if len(sources) == 0 && s.wanted != "" {
 		return nil, backend.Incompatible("there is no table %s that this user can read; there are %s", s.wanted, listSome(s.sources))
 	}
+	return s.candidatesAmong(sources)
+}
+
+// candidatesAmong returns the likeliest first.
+func (s *survey) candidatesAmong(sources []string) (candidates []candidate, err error) {
 	for _, source := range sources {
 		_, err := s.db.Attempt("SELECT 1 FROM " + source + " h LIMIT 0")
 		if rejection, isRejected := errors.AsType[backend.Rejection](err); isRejected {

@@ -90,13 +90,13 @@ func (c candidate) isLikely() bool {
 // takes only a likely one. With none, it returns a log that is always empty.
 func (in *inference) findLog() (capability.Log, error) {
 	s := in.live
-	candidates, err := s.findCandidates()
+	candidates, err := s.candidatesAmong(s.sources)
 	if err != nil {
 		return capability.Log{}, err
 	}
 	for _, c := range candidates {
 		s.layout = c.layout
-		if !c.isLikely() || s.isElsewhere(c.table) {
+		if !c.isLikely() {
 			continue
 		}
 		if err := s.choosePosition(); err != nil {
@@ -137,14 +137,14 @@ func dottedName(source string) string {
 
 // listTables leaves out refold's own bookkeeping. It notes those that cannot be read.
 func (s *survey) listTables() (names []string, err error) {
-	sources, err := s.db.Sources()
+	s.sources, err = s.db.Sources()
 	if err != nil {
 		return nil, err
 	}
-	for _, source := range sources {
-		if s.isElsewhere(source) || strings.HasPrefix(plainTableName(source), backend.OwnPrefix) {
-			continue
-		}
+	s.sources = slices.DeleteFunc(s.sources, func(source string) bool {
+		return s.isElsewhere(source) || strings.HasPrefix(plainTableName(source), backend.OwnPrefix)
+	})
+	for _, source := range s.sources {
 		names = append(names, dottedName(source))
 		_, err := s.db.Attempt("SELECT * FROM " + source + " h LIMIT 0")
 		if _, isRejected := errors.AsType[backend.Rejection](err); isRejected {
