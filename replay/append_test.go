@@ -121,7 +121,7 @@ func TestEachMemberOfAGroupGetsItsOwnAnswer(t *testing.T) {
 				return store.Append(Ending(queued, leaving), add("c", "hat", 1))
 			},
 			appending(store, nil, added.New(orderOf.With(order{"d"}))),
-			appending(store, nil, add("e", "pen", 99)),
+			appending(store, nil, add("e", "pen", 77), add("e", "ink", 77)),
 			appending(store, nil, open("f")),
 			appending(store, []capability.Query{{Limit: -1}}, open("g")),
 		)
@@ -129,13 +129,20 @@ func TestEachMemberOfAGroupGetsItsOwnAnswer(t *testing.T) {
 		Is(t, got[2].err, replay.ErrDuplicateKey)
 		Refused(t, got[3].err, "the order has no lines")
 		Equal(t, got[4].panicked, true)
-		Is(t, got[5].err, context.Canceled) // It has left by the time that its group goes again.
 		Refused(t, got[6].err, "requires a row")
 		Equal(t, strings.Contains(strings.ToLower(got[7].err.Error()), "unique"), true)
 		Refused(t, got[9].err, "negative")
-		Equal(t, []any{got[0].seq, got[0].err, got[8].seq, got[8].err}, []any{int64(5), nil, int64(6), nil})
-		Equal(t, db.Rows(counts), []string{"a|pen|99", "o0|ink|2", "o0|pen|1"})
-		Equal(t, len(seqsOf(store, capability.Query{})), 6)
+		Check(t, errors.Join(got[0].err, got[8].err))
+
+		// The members go again in any order, so the one that was cancelled may be in a group that commits.
+		seqs, rows := []int64{1, 2, 3, got[0].seq - 1, got[0].seq, got[8].seq}, []string{"a|pen|99", "o0|ink|2", "o0|pen|1"}
+		if got[5].err == nil {
+			seqs, rows = append(seqs, got[5].seq), slices.Insert(rows, 1, "c|hat|1")
+		} else {
+			Is(t, got[5].err, context.Canceled)
+		}
+		Equal(t, db.Rows(counts), rows)
+		Equal(t, seqsOf(store, capability.Query{}), slices.Sorted(slices.Values(seqs)))
 		Clean(t, store)
 	})
 }
