@@ -178,6 +178,9 @@ type Querier interface {
 	Query(sql string, args ...data.Value) data.Rows
 	// Stream is for a result of any size.
 	Stream(sql string, args ...data.Value) data.Rows
+	// Sweep is Stream for a pass over a whole table, or most of one. It may take longer to start. Text may
+	// share memory with that of other rows, so a caller copies what it keeps.
+	Sweep(sql string, args ...data.Value) data.Rows
 	// Queue has some queries run by the next call of Send at the latest. They may travel with any statement
 	// before that. read is given the rows of each in turn, and must run no statement.
 	Queue(queries []Query, read func(i int, rows data.Rows) error) error

@@ -37,7 +37,7 @@ type Span struct {
 func (r Reader) Scan(span Span, current *Current, visit func() error) (through int64, err error) {
 	s := r.selectSpan(span, func(s *statement) { s.keepSeqs(span.After, span.Through) })
 	through = span.Through
-	rows := r.DB.Stream(s.sql(), s.args...)
+	rows := r.DB.Sweep(s.sql(), s.args...)
 	if span.Limit > 0 {
 		rows = noteNthSeq(backend.Limited(r.DB, s.sql(), s.args, span.Limit), span.Limit, &through)
 	}
@@ -219,7 +219,7 @@ func (r Reader) copyRows(to backend.Tx, from *backend.Table, shape *data.Shape, 
 
 	var rows data.Batch
 	var packed []byte
-	for row, err := range pipeline.ReadAhead(r.DB.Stream(sql, data.Int(through))) {
+	for row, err := range pipeline.ReadAhead(r.DB.Sweep(sql, data.Int(through))) {
 		if err != nil {
 			return err
 		}

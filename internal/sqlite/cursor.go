@@ -18,10 +18,16 @@ import (
 )
 
 func (t *tx) Query(sql string, args ...data.Value) data.Rows {
-	return t.query(context.Background(), sql, args)
+	return t.query(context.Background(), openDriverRows, sql, args)
 }
 
-func (t *tx) Stream(sql string, args ...data.Value) data.Rows { return t.query(t.ctx, sql, args) }
+func (t *tx) Stream(sql string, args ...data.Value) data.Rows {
+	return t.query(t.ctx, openDriverRows, sql, args)
+}
+
+func (t *tx) Sweep(sql string, args ...data.Value) data.Rows {
+	return t.query(t.ctx, openSweep, sql, args)
+}
 
 // MergesJoins is false, since SQLite has only nested loops.
 func (t *tx) MergesJoins() bool { return false }
@@ -40,22 +46,22 @@ func (t *tx) Queue(queries []backend.Query, read func(int, data.Rows) error) err
 
 // query reads a few rows each time that it has the connection, and yields them after it
 // has let go, so that the caller can run other statements meanwhile.
-func (t *tx) query(ctx context.Context, sql string, args []data.Value) data.Rows {
+func (t *tx) query(ctx context.Context, open opener, sql string, args []data.Value) data.Rows {
 	return func(yield func([]data.Value, error) bool) {
 		if err := t.restoreIndexesFor(sql); err != nil {
 			yield(nil, err)
 			return
 		}
 		c := &cursor{tx: t}
-		err := t.start(sql, func(conn *sqlite3.SQLiteConn) error { return c.open(ctx, conn, sql, args) })
+		err := t.start(sql, func(conn *sqlite3.SQLiteConn) error { return c.open(ctx, open, conn, sql, args) })
 		defer func() {
 			if err == nil { // The caller stopped early.
 				_ = t.withConn(c.close)
 			}
 		}()
 		for {
-			for i := 0; i < len(c.page); i += len(c.raw) {
-				if !yield(c.page[i:i+len(c.raw)], nil) {
+			for i := 0; i < len(c.page); i += c.width {
+				if !yield(c.page[i:i+c.width], nil) {
 					return
 				}
 			}
@@ -71,30 +77,45 @@ func (t *tx) query(ctx context.Context, sql string, args []data.Value) data.Rows
 	}
 }
 
-// cursor is a result that is being read. Its methods need the connection.
-type cursor struct {
-	tx   *tx
-	rows driver.Rows
-	raw  []driver.Value // one row, as the driver gives it
-	page []data.Value   // the rows last fetched, end to end
+// result is a statement that is running.
+type result interface {
+	width() int
+	// fill adds some rows to a page, end to end. After the last it returns io.EOF.
+	fill(page []data.Value) ([]data.Value, error)
+	close()
 }
 
-func (c *cursor) open(ctx context.Context, conn *sqlite3.SQLiteConn, sql string, args []data.Value) error {
-	rows, err := conn.QueryContext(ctx, withPlainParameters(sql, len(args)), bind(args))
+type opener func(ctx context.Context, conn *sqlite3.SQLiteConn, sql string, args []data.Value) (result, error)
+
+// cursor is a result that is being read. Its methods need the connection.
+type cursor struct {
+	tx     *tx
+	result result // nil once it is closed
+	width  int
+	page   []data.Value // the rows last fetched
+}
+
+func (c *cursor) open(ctx context.Context, open opener, conn *sqlite3.SQLiteConn, sql string, args []data.Value) (err error) {
+	c.result, err = open(ctx, conn, withPlainParameters(sql, len(args)), args)
 	if err != nil {
 		return err
 	}
-	c.rows = rows
-	c.raw = make([]driver.Value, len(rows.Columns()))
-	c.page = make([]data.Value, 0, 2*len(c.raw))
+	c.width = c.result.width()
+	c.page = make([]data.Value, 0, 2*c.width)
 	c.tx.cursors = append(c.tx.cursors, c)
 	return c.fetch(conn)
 }
 
 // fetch adds rows to the page. At the end of the result it returns io.EOF. Any error
 // closes the cursor.
-func (c *cursor) fetch(conn *sqlite3.SQLiteConn) error {
-	err := c.fill(conn)
+func (c *cursor) fetch(conn *sqlite3.SQLiteConn) (err error) {
+	if c.result == nil {
+		return backend.ErrEnded
+	}
+	c.page, err = c.result.fill(c.page)
+	if err != nil {
+		_ = c.close(conn)
+	}
 	if c.tx.unlocked == nil {
 		return err
 	}
@@ -106,25 +127,13 @@ func (c *cursor) fetch(conn *sqlite3.SQLiteConn) error {
 	return err
 }
 
-func (c *cursor) fill(conn *sqlite3.SQLiteConn) error {
-	const maxRows, maxBytes = 64, 64 << 10
-	for n, size := 0, 0; n < maxRows && size < maxBytes; n++ {
-		if err := c.rows.Next(c.raw); err != nil {
-			_ = c.close(conn) // It would only repeat err.
-			return err
-		}
-		for _, x := range c.raw {
-			v := data.FromDriver(x)
-			c.page = append(c.page, v)
-			size += len(v.Text)
-		}
-	}
-	return nil
-}
-
 func (c *cursor) close(*sqlite3.SQLiteConn) error {
 	c.tx.cursors = slices.DeleteFunc(c.tx.cursors, func(open *cursor) bool { return open == c })
-	return c.rows.Close()
+	if c.result != nil {
+		c.result.close()
+		c.result = nil
+	}
+	return nil
 }
 
 // closeCursors closes the results that a caller left open. One that stayed open would
@@ -137,6 +146,40 @@ func (t *tx) closeCursors() {
 		return nil
 	})
 }
+
+// driverRows is a result that the driver reads, from a statement that it keeps prepared.
+type driverRows struct {
+	rows driver.Rows
+	raw  []driver.Value // one row, as the driver gives it
+}
+
+func openDriverRows(ctx context.Context, conn *sqlite3.SQLiteConn, sql string, args []data.Value) (result, error) {
+	rows, err := conn.QueryContext(ctx, sql, bind(args))
+	if err != nil {
+		return nil, err
+	}
+	return &driverRows{rows: rows, raw: make([]driver.Value, len(rows.Columns()))}, nil
+}
+
+func (d *driverRows) width() int { return len(d.raw) }
+
+func (d *driverRows) fill(page []data.Value) ([]data.Value, error) {
+	const maxRows, maxBytes = 64, 64 << 10
+	for n, size := 0, 0; n < maxRows && size < maxBytes; n++ {
+		if err := d.rows.Next(d.raw); err != nil {
+			return page, err
+		}
+		for _, x := range d.raw {
+			v := data.FromDriver(x)
+			page = append(page, v)
+			size += len(v.Text)
+		}
+	}
+	return page, nil
+}
+
+// close drops the driver's error, which would only repeat that of the last row.
+func (d *driverRows) close() { _ = d.rows.Close() }
 
 var numberedParameter = regexp.MustCompile(`\$\d+`)
 

@@ -144,7 +144,7 @@ func (t *tx) Scan(table *backend.Table, columns []string) data.Rows {
 	if !table.HasRowID {
 		order = backend.List("t.", table.Key)
 	}
-	return t.Stream(backend.ScanStatement(table, columns) + " ORDER BY " + order)
+	return t.Sweep(backend.ScanStatement(table, columns) + " ORDER BY " + order)
 }
 
 func (t *tx) Verify(table string) ([]backend.Fault, error) {

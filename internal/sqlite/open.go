@@ -185,4 +185,6 @@ func (c connector) Driver() driver.Driver {
 	}}
 }
 
-func (c connector) Connect(context.Context) (driver.Conn, error) { return c.Driver().Open(c.dsn) }
+func (c connector) Connect(context.Context) (driver.Conn, error) {
+	return openNotingHandle(c.Driver(), c.dsn)
+}

@@ -70,3 +70,6 @@ func (t *tx) fetchFrom(cursor string, rows int) (page result, err error) {
 	})
 	return page, err
 }
+
+// Sweep has no quicker way than Stream.
+func (t *tx) Sweep(sql string, args ...data.Value) data.Rows { return t.Stream(sql, args...) }

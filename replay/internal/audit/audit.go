@@ -117,7 +117,7 @@ func (t *Table) Stored(more ...string) data.Rows {
 	for _, column := range t.Columns {
 		selected = append(selected, column.Select)
 	}
-	return t.DB.Stream("SELECT " + strings.Join(slices.Concat(selected, more), ", ") + t.From())
+	return t.DB.Sweep("SELECT " + strings.Join(slices.Concat(selected, more), ", ") + t.From())
 }
 
 // Read gives each of a stored row's values as its declared type would have it, in place.

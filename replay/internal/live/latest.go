@@ -49,6 +49,7 @@ func (r *singleRead) Flush(tables ...string) (backend.Querier, error) {
 }
 
 func (r *singleRead) Stream(sql string, args ...data.Value) data.Rows { return r.Query(sql, args...) }
+func (r *singleRead) Sweep(sql string, args ...data.Value) data.Rows  { return r.Query(sql, args...) }
 
 func (r *singleRead) Query(sql string, args ...data.Value) data.Rows {
 	return r.glance.Query(backend.Query{SQL: sql, Args: args}, func() error {
