@@ -9,9 +9,9 @@ import (
 
 const (
 	// There are enough pages to keep a cursor going while its consumer sorts a buffer.
-	pagesAhead = 24
-	pageValues = 4096
-	pageBytes  = 256 << 10
+	pagesAhead = 8
+	pageValues = 16384
+	pageBytes  = 1 << 20
 
 	changesBehind = 4
 )

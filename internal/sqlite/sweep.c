@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { enough_text = 64 << 10, steps_between_looks = 10000 };
+enum { enough_text = 512 << 10, steps_between_looks = 10000 };
 
 static __thread sqlite3 *last_opened;
 
@@ -29,7 +29,7 @@ int refold_bind_text(sqlite3_stmt *stmt, int place, const char *text, int size) 
 
 static int append(refold_text *text, const void *bytes, size_t size) {
   if (text->size + size > text->room) {
-    size_t room = text->size + size + enough_text;
+    size_t room = 2 * text->size + size;
     char *larger = realloc(text->bytes, room);
     if (larger == NULL) return SQLITE_NOMEM;
     text->bytes = larger;
@@ -40,21 +40,22 @@ static int append(refold_text *text, const void *bytes, size_t size) {
   return SQLITE_OK;
 }
 
-static int read_cell(sqlite3_stmt *stmt, int column, refold_cell *cell, refold_text *text) {
-  cell->type = sqlite3_column_type(stmt, column);
+// SQLite lets a column's value be read like this on a connection that one thread uses at a time.
+static int read_cell(sqlite3_value *value, refold_cell *cell, refold_text *text) {
+  cell->type = sqlite3_value_type(value);
   switch (cell->type) {
     case SQLITE_NULL:
       return SQLITE_OK;
     case SQLITE_INTEGER:
-      cell->number.integer = sqlite3_column_int64(stmt, column);
+      cell->number.integer = sqlite3_value_int64(value);
       return SQLITE_OK;
     case SQLITE_FLOAT:
-      cell->number.real = sqlite3_column_double(stmt, column);
+      cell->number.real = sqlite3_value_double(value);
       return SQLITE_OK;
   }
   // Text is UTF-8 in every database that refold opens, so it can be read as a blob, with no copy to end it.
-  const void *bytes = sqlite3_column_blob(stmt, column);
-  cell->size = sqlite3_column_bytes(stmt, column);
+  const void *bytes = sqlite3_value_blob(value);
+  cell->size = sqlite3_value_bytes(value);
   if (cell->size == 0) return SQLITE_OK;
   return bytes == NULL ? SQLITE_NOMEM : append(text, bytes, cell->size);
 }
@@ -62,7 +63,7 @@ static int read_cell(sqlite3_stmt *stmt, int column, refold_cell *cell, refold_t
 static int read_row(sqlite3_stmt *stmt, int width, refold_cell *cells, refold_text *text) {
   int code = sqlite3_step(stmt);
   for (int column = 0; code == SQLITE_ROW && column < width; column++) {
-    if (read_cell(stmt, column, &cells[column], text) != SQLITE_OK) code = SQLITE_NOMEM;
+    if (read_cell(sqlite3_column_value(stmt, column), &cells[column], text) != SQLITE_OK) code = SQLITE_NOMEM;
   }
   return code;
 }

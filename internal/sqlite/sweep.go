@@ -47,6 +47,10 @@ func openNotingHandle(d driver.Driver, dsn string) (driver.Conn, error) {
 	return opened, err
 }
 
+// The first page has room for the widest row. Later ones are larger, since the scheduler hands the
+// thread's work to another during each long call into C.
+const firstPageCells, mostPageCells = 2048, 32768
+
 // sweep is a result that is read by the C in sweep.c.
 type sweep struct {
 	ctx   context.Context //nolint:containedctx // It governs the result, as in database/sql.
@@ -61,13 +65,12 @@ type sweep struct {
 
 // openSweep leaves to the driver a connection with no handle, and an argument of a rarer class.
 func openSweep(ctx context.Context, conn *sqlite3.SQLiteConn, sql string, args []data.Value) (result, error) {
-	const pageCells = 4096 // which is more than a row can have
 	handle, _ := handles.Load(weak.Make(conn))
 	db, hasHandle := handle.(*C.sqlite3)
 	if !hasHandle || slices.ContainsFunc(args, func(v data.Value) bool { return v.Class != data.ClassInt && v.Class != data.ClassText }) {
 		return openDriverRows(ctx, conn, sql, args)
 	}
-	s := &sweep{ctx: ctx, db: db, cells: make([]C.refold_cell, pageCells), text: new(C.refold_text), stop: new(int32)}
+	s := &sweep{ctx: ctx, db: db, cells: make([]C.refold_cell, firstPageCells), text: new(C.refold_text), stop: new(int32)}
 	s.unwatch = context.AfterFunc(ctx, func() { atomic.StoreInt32(s.stop, 1) })
 	if code := s.prepare(sql, args); code != C.SQLITE_OK {
 		defer s.close()
@@ -115,6 +118,9 @@ func (s *sweep) fill(page []data.Value) ([]data.Value, error) {
 	}
 	switch code {
 	case C.SQLITE_ROW:
+		if len(s.cells) < mostPageCells {
+			s.cells = make([]C.refold_cell, 2*len(s.cells))
+		}
 		return page, nil
 	case C.SQLITE_DONE:
 		return page, io.EOF

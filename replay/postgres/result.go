@@ -3,7 +3,7 @@ package postgres
 import (
 	"cmp"
 	"errors"
-	"strings"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
@@ -45,6 +45,9 @@ func (r *result) add(types *pgtype.Map, from pgx.Rows) error {
 	}
 	start := len(r.values)
 	columns := from.FieldDescriptions()
+	if start+len(columns) > cap(r.values) { // append would add only a quarter, and so copy them five times over.
+		r.values = slices.Grow(r.values, start+len(columns))
+	}
 	for i, raw := range from.RawValues() {
 		value, err := decode(types, &columns[i], raw)
 		if err != nil {
@@ -60,8 +63,7 @@ func (r *result) add(types *pgtype.Map, from pgx.Rows) error {
 		return nil
 	}
 	r.values = r.values[:start]
-	_, err := r.overflow.AddRow(row, 0)
-	return err
+	return r.overflow.Add(spill.Entry{Row: data.PackAll(nil, row)})
 }
 
 // yieldAndClose yields each row, and reports whether the reader wants more.
@@ -85,11 +87,9 @@ func (r result) yieldAll(yield func([]data.Value, error) bool) bool {
 	if r.overflow == nil {
 		return true
 	}
-	err := r.overflow.Read(func(_ data.Op, rows *data.Batch) error {
-		for i := range rows.Len() {
-			if !yield(data.UnpackAll(strings.Clone(rows.Row(i))), nil) {
-				return errEnough
-			}
+	err := r.overflow.Each(func(e spill.Entry) error {
+		if !yield(data.UnpackAll(string(e.Row)), nil) {
+			return errEnough
 		}
 		return nil
 	})

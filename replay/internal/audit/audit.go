@@ -112,12 +112,14 @@ func Enclose(sql string) string {
 }
 
 // Stored gives each row's declared columns as they are stored, and then the values of some more expressions.
-func (t *Table) Stored(more ...string) data.Rows {
+func (t *Table) Stored(more ...string) data.Rows { return t.DB.Stream(t.selectStored(more)) }
+
+func (t *Table) selectStored(more []string) string {
 	var selected []string
 	for _, column := range t.Columns {
 		selected = append(selected, column.Select)
 	}
-	return t.DB.Sweep("SELECT " + strings.Join(slices.Concat(selected, more), ", ") + t.From())
+	return "SELECT " + strings.Join(slices.Concat(selected, more), ", ") + t.From()
 }
 
 // Read gives each of a stored row's values as its declared type would have it, in place.
@@ -149,7 +151,7 @@ func (t *Table) Identity(row []data.Value, isStored bool) string {
 // Scan gives the table's rows by value. It is what a diff reads.
 func (t *Table) Scan(_ *backend.Table, _ []string) data.Rows {
 	return func(yield func([]data.Value, error) bool) {
-		for row, err := range t.Stored() {
+		for row, err := range t.DB.Sweep(t.selectStored(nil)) {
 			if err == nil {
 				t.Read(row)
 			}
