@@ -50,6 +50,12 @@ func (s *Scope) Slot(c *history.Capability) (slot int, shared bool) {
 	return slot, slot >= 0 && s.pass.readers[slot] > 1
 }
 
+// IsReplay reports whether the pass lies over [Nothing], so that handlers read only rows that they have written.
+func (s *Scope) IsReplay() bool {
+	_, overNothing := s.pass.ground.(Nothing)
+	return overNothing
+}
+
 // Keep returns the overlay of a declared table that handlers read and update.
 func (s *Scope) Keep(declared *table.Table) State {
 	b := s.newBuffer(declared)

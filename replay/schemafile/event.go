@@ -49,6 +49,7 @@ func (f *eventForm) Decode(row any, _ int, values []data.Value) error {
 	r := rowOf(row)
 	r.stored = append(r.stored[:0], values...)
 	clear(r.values)
+	r.json.recycle()
 	return nil
 }
 
@@ -66,8 +67,8 @@ func (*eventForm) Detach(any, int, []data.Value) error { return nil }
 
 // newEvent returns the record in flight, as a handler gets it. It is good only until the next record,
 // which is enough, since a handler has nowhere to keep it.
-func (f *eventForm) newEvent(record *history.Current, slot int) *event {
-	return &event{form: f, header: record.Header, row: rowOf(record.Slots[slot].Row), means: record.Means[slot]}
+func (f *eventForm) newEvent(record *history.Current, slot int) event {
+	return event{form: f, header: record.Header, row: rowOf(record.Slots[slot].Row), means: record.Means[slot]}
 }
 
 // toStarlark converts a stored value, by the type that it stands for or else by its class.

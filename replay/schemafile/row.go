@@ -51,7 +51,7 @@ func (f *rowForm) Check(values []data.Value) error {
 }
 
 func (f *rowForm) toDict(values []data.Value, json *jsonReader) (*starlark.Dict, error) {
-	row := starlark.NewDict(len(values))
+	row := json.newDict()
 	for i, v := range values {
 		column := &f.shape.Columns[i]
 		fits := v.Class == column.Type.Class() && (column.Type != data.TypeBool || v.Int&^1 == 0)
@@ -67,11 +67,22 @@ func (f *rowForm) toDict(values []data.Value, json *jsonReader) (*starlark.Dict,
 	return row, nil
 }
 
+// lookUp fills in the columns that a dict has, and counts them. To range over the dict would allocate.
+func (f *rowForm) lookUp(row *starlark.Dict, values []starlark.Value) (found int) {
+	for i, name := range f.names {
+		if value, has, _ := row.Get(name); has {
+			values[i] = value
+			found++
+		}
+	}
+	return found
+}
+
 // pack appends the first few columns' values to a packed row.
-func (f *rowForm) pack(thread *starlark.Thread, dst []byte, values []starlark.Value) (packed []byte, keyLen int, err error) {
+func (f *rowForm) pack(thread *starlark.Thread, json *jsonWriter, dst []byte, values []starlark.Value) (packed []byte, keyLen int, err error) {
 	for i, value := range values {
 		column := &f.shape.Columns[i]
-		v, err := fromStarlark(thread, value, column)
+		v, err := fromStarlark(thread, json, value, column)
 		if err != nil {
 			return nil, 0, fmt.Errorf("column %s: %w", column.Name, err)
 		}
@@ -109,12 +120,12 @@ func (f *rowForm) checkSize(packed []byte, keyLen int, whole bool) error {
 var errOtherType = errors.New("it is of another type")
 
 // fromStarlark checks a value, and returns it as its column stores it.
-func fromStarlark(thread *starlark.Thread, value starlark.Value, column *data.Column) (data.Value, error) {
+func fromStarlark(thread *starlark.Thread, json *jsonWriter, value starlark.Value, column *data.Column) (data.Value, error) {
 	if value == starlark.None && column.Nullable {
 		return data.Value{}, nil
 	}
 	if column.Type == data.TypeJSONB {
-		return encodeJSON(thread, value)
+		return json.encode(thread, value)
 	}
 	v, err := encodeScalar(value, column.Type)
 	if errors.Is(err, errOtherType) {
@@ -182,17 +193,5 @@ func encodeFloat(x float64) (data.Value, error) {
 
 func encodeDecimal(text string) (data.Value, error) {
 	canonical, err := data.CanonicalDecimal(text)
-	return data.Text(canonical), err
-}
-
-func encodeJSON(thread *starlark.Thread, value starlark.Value) (data.Value, error) {
-	text, err := toJSON(thread, value)
-	if err != nil {
-		return data.Value{}, err
-	}
-	canonical, err := data.CanonicalJSON(text)
-	if err == nil && data.JSONHoldsNUL(canonical) {
-		err = data.ErrNUL
-	}
 	return data.Text(canonical), err
 }

@@ -130,9 +130,10 @@ func (b *builder) giveWorkerItsKinds(p *fold.Projection) {
 
 // start makes a projection's handlers for one pass.
 func (b *builder) start(declared *declaredProjection, scope *fold.Scope) []fold.Handler {
+	reader := &jsonReader{decimals: b.log.event.decimals, trusts: scope.IsReplay()}
 	bindings := map[*tableHandle]*binding{}
 	for _, h := range slices.Concat(declared.tables, declared.reads) {
-		bound := &binding{readOnly: slices.Contains(declared.reads, h), json: jsonReader{decimals: b.log.event.decimals}}
+		bound := &binding{readOnly: slices.Contains(declared.reads, h), reader: reader}
 		bound.lookups = map[string]*table.Lookup{}
 		switch {
 		case bound.readOnly:
@@ -147,13 +148,16 @@ func (b *builder) start(declared *declaredProjection, scope *fold.Scope) []fold.
 	thread := newGuardedThread()
 	thread.SetLocal(bindingsKey, bindings)
 	slot, _ := scope.Slot(b.event)
+	e := new(event)
+	args := starlark.Tuple{e}
 
 	var handlers []fold.Handler
 	for _, handler := range declared.handlers {
 		handlers = append(handlers, func() error {
-			e := b.log.event.newEvent(scope.Record, slot)
+			*e = b.log.event.newEvent(scope.Record, slot)
+			reader.recycle()
 			thread.begin()
-			_, err := starlark.Call(thread.Thread, handler.value, starlark.Tuple{e}, nil)
+			_, err := starlark.Call(thread.Thread, handler.value, args, nil)
 			return locate(err)
 		})
 	}

@@ -66,7 +66,8 @@ type binding struct {
 	state    fold.State
 	inserts  *fold.Inserts
 	readOnly bool
-	json     jsonReader
+	reader   *jsonReader
+	writer   jsonWriter
 	// lookups has those that find has used, by the names of their columns.
 	lookups map[string]*table.Lookup
 
@@ -99,7 +100,7 @@ func (h *tableHandle) packKey(c call, b *binding, fewest int) ([]byte, error) {
 	if len(c.kwargs) > 0 || len(c.args) < fewest || len(c.args) > shape.Keys {
 		return nil, c.errorf("it takes the key's values in order (%s), and got %d", strings.Join(shape.KeyNames(), ", "), len(c.args))
 	}
-	packed, _, err := h.form.pack(c.thread, b.packed[:0], c.args)
+	packed, _, err := h.form.pack(c.thread, &b.writer, b.packed[:0], c.args)
 	if err != nil {
 		return nil, c.errorf("%w", err)
 	}
@@ -109,7 +110,7 @@ func (h *tableHandle) packKey(c call, b *binding, fewest int) ([]byte, error) {
 
 func (h *tableHandle) unpack(b *binding, packed string) (starlark.Value, error) {
 	b.stored = data.UnpackInto(b.stored[:0], packed)
-	return h.form.toDict(b.stored, &b.json)
+	return h.form.toDict(b.stored, b.reader)
 }
 
 func (h *tableHandle) get(c call, b *binding) (starlark.Value, error) {
@@ -163,7 +164,7 @@ func (h *tableHandle) find(c call, b *binding) (starlark.Value, error) {
 	var values []byte
 	for _, name := range names {
 		places = append(places, shape.Index(name))
-		v, err := fromStarlark(c.thread, given[name], &shape.Columns[shape.Index(name)])
+		v, err := fromStarlark(c.thread, &b.writer, given[name], &shape.Columns[shape.Index(name)])
 		if err != nil {
 			return nil, c.errorf("column %s: %w", name, err)
 		}
@@ -197,7 +198,7 @@ func (h *tableHandle) put(c call, b *binding) (starlark.Value, error) {
 	if err := h.gatherRow(c, b.values); err != nil {
 		return nil, c.errorf("%w", err)
 	}
-	packed, keyLen, err := h.form.pack(c.thread, b.packed[:0], b.values)
+	packed, keyLen, err := h.form.pack(c.thread, &b.writer, b.packed[:0], b.values)
 	if err != nil {
 		return nil, c.errorf("%w", err)
 	}
@@ -214,27 +215,23 @@ func (h *tableHandle) put(c call, b *binding) (starlark.Value, error) {
 func (h *tableHandle) gatherRow(c call, values []starlark.Value) error {
 	shape := h.table.Shape
 	clear(values)
-	given := func(yield func(name, value starlark.Value) bool) {
-		for _, kwarg := range c.kwargs {
-			if !yield(kwarg[0], kwarg[1]) {
-				return
-			}
-		}
-	}
+	given := c.kwargs
 	if len(c.args) > 0 {
 		row, isDict := c.args[0].(*starlark.Dict)
 		if !isDict || len(c.args)+len(c.kwargs) > 1 {
 			return fmt.Errorf("it takes one row as a dict, or its columns by name, and got a %s first", c.args[0].Type())
 		}
-		given = row.Entries()
-	}
-	for name, value := range given {
-		text, _ := starlark.AsString(name)
-		place := shape.Index(text)
-		if place < 0 {
-			return fmt.Errorf("the table has no column %s; it has %s", name, strings.Join(shape.Names(), ", "))
+		if h.form.lookUp(row, values) < row.Len() {
+			given = row.Items() // One of these is no column.
 		}
-		values[place] = value
+	}
+	for _, pair := range given {
+		name, _ := starlark.AsString(pair[0])
+		place := shape.Index(name)
+		if place < 0 {
+			return fmt.Errorf("the table has no column %s; it has %s", pair[0], strings.Join(shape.Names(), ", "))
+		}
+		values[place] = pair[1]
 	}
 	for i, column := range shape.Columns {
 		if values[i] != nil {
