@@ -87,6 +87,7 @@ func (s *statement) decodeCapabilities(row []data.Value, kind *placedKind, into 
 			return s.layout.blameCapability(into.Header, slot, err)
 		}
 		into.Present[slot] = true
+		into.Decoded[slot]++
 	}
 	return nil
 }

@@ -138,6 +138,7 @@ func (l *Layout) NewCurrent() *Current {
 	n := len(l.Capabilities)
 	current := &Current{Slots: make([]Slot, n), Values: make([][]data.Value, n), Present: make([]bool, n)}
 	current.Means = make([][]data.Type, n)
+	current.Decoded = make([]int64, n)
 	for i, c := range l.Capabilities {
 		current.Slots[i] = c.NewSlot()
 	}

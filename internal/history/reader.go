@@ -39,7 +39,7 @@ func (r Reader) Scan(span Span, current *Current, visit func() error) (through i
 	through = span.Through
 	rows := r.DB.Sweep(s.sql(), s.args...)
 	if span.Limit > 0 {
-		rows = noteNthSeq(backend.Limited(r.DB, s.sql(), s.args, span.Limit), span.Limit, &through)
+		rows = noteNthSeq(r.DB.Sweep(s.sql()+" LIMIT "+strconv.Itoa(span.Limit), s.args...), span.Limit, &through)
 	}
 	if span.ReadAhead {
 		rows = pipeline.ReadAhead(rows)
@@ -52,6 +52,7 @@ func (r Reader) Scan(span Span, current *Current, visit func() error) (through i
 func (r Reader) selectSpan(span Span, bound func(*statement)) *statement {
 	span = r.History.Layout().withOldKinds(span)
 	s := r.newStatement()
+	s.skipsJoins = span.ReadAhead && r.History.IsOwn() && !r.DB.MergesJoins()
 	s.selectCapabilities(span.Capabilities)
 	bound(s)
 	s.keepKinds(span.Kinds)
@@ -178,14 +179,22 @@ type Stray struct {
 }
 
 // Strays lists up to limit strays of each capability table of an own history. carriers
-// gives, for each table, the catalogued kinds that carry it.
-func (r Reader) Strays(carriers map[string][]string, limit int) ([]Stray, error) {
+// gives, for each table, the catalogued kinds that carry it. A table is not searched if a replay of this
+// snapshot has decoded every one of its rows into read, which may be nil.
+func (r Reader) Strays(carriers map[string][]string, read *Current, limit int) ([]Stray, error) {
 	if len(carriers) == 0 {
 		return nil, nil
 	}
 	header := backend.Quote(r.History.Layout().Header.Name)
 	var strays []Stray
 	for _, table := range slices.Sorted(maps.Keys(carriers)) {
+		rows, err := backend.Integer(r.DB.Stream("SELECT count(*) FROM " + backend.Quote(table)))
+		if err != nil {
+			return nil, err
+		}
+		if rows == r.History.Layout().decodedFrom(table, read) {
+			continue
+		}
 		var args backend.Args
 		sql := "SELECT c.seq, h.kind FROM " + backend.Quote(table) + " c LEFT JOIN " + header + " h ON h.seq = c.seq" +
 			" WHERE coalesce(h.kind, '') NOT IN (" + args.Add(backend.Texts(carriers[table])...) + ")" +
@@ -202,6 +211,16 @@ func (r Reader) Strays(carriers map[string][]string, limit int) ([]Stray, error)
 		}
 	}
 	return strays, nil
+}
+
+// decodedFrom returns how many of a table's rows have been decoded into a record, which may be nil.
+func (l *Layout) decodedFrom(table string, into *Current) (rows int64) {
+	for slot, at := range l.locations {
+		if at.table == table && into != nil {
+			rows = max(rows, into.Decoded[slot])
+		}
+	}
+	return rows
 }
 
 // CopyTo copies history's tables, up to a seq, into an empty database.

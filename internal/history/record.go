@@ -44,6 +44,8 @@ type Current struct {
 	Present []bool
 	// Means has what each of a slot's values stands for, where the database says more than its class.
 	Means [][]data.Type
+	// Decoded counts the rows that have been read into each slot.
+	Decoded []int64
 }
 
 // Origin names the record as the writer of a row.

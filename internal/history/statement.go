@@ -26,6 +26,7 @@ type statement struct {
 	// header instead would scan it, or sort.
 	driver, driverSeq string
 	descending        bool
+	skipsJoins        bool   // see seqOfCarriers
 	union             string // the SELECTs that come before this one, if any do
 	timeFormat        TimeFormat
 }
@@ -102,7 +103,7 @@ func (s *statement) selectCapability(slot int) selection {
 	if joined {
 		alias = "c" + strconv.Itoa(slot)
 		seq := alias + "." + backend.Quote(at.position)
-		s.joins = append(s.joins, " LEFT JOIN "+backend.Quote(at.table)+" "+alias+" ON "+seq+" = "+s.seq())
+		s.joins = append(s.joins, " LEFT JOIN "+backend.Quote(at.table)+" "+alias+" ON "+seq+" = "+s.seqOfCarriers(slot))
 		s.joinedSeqs = append(s.joinedSeqs, seq)
 	}
 	selected := selection{wanted: true, first: len(s.columns), end: len(s.columns) + len(at.columns), marker: alwaysThere}
@@ -124,6 +125,22 @@ func (s *statement) selectCapability(slot int) selection {
 		s.columns = append(s.columns, s.history.selectColumn(table, alias, at.position))
 	}
 	return selected
+}
+
+// seqOfCarriers renders the position to look for in a capability's table. If only a kind or two carry it, that is
+// NULL for the others, which spares a nested loop its search. A longer list would cost as much as the search.
+func (s *statement) seqOfCarriers(slot int) string {
+	var carriers []string
+	for name, kind := range s.layout.kinds {
+		if slices.Contains(kind.slots, slot) {
+			carriers = append(carriers, backend.Literal(data.Column{Type: data.TypeText, Default: &name}))
+		}
+	}
+	if !s.skipsJoins || len(carriers) > 2 || len(carriers) == len(s.layout.kinds) {
+		return s.seq()
+	}
+	slices.Sort(carriers)
+	return "CASE WHEN " + s.history.kindExpression() + " IN (" + strings.Join(carriers, ", ") + ") THEN " + s.seq() + " END"
 }
 
 // selectPayload selects a payload column once, however many kinds decode it.

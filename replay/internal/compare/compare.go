@@ -53,13 +53,15 @@ type Result struct {
 	Warnings []string
 }
 
-// comparer makes one comparison: a pass, then a diff of each table, and beside them the
-// checks that need no replay.
+// comparer makes one comparison: a pass, then a diff of each table, and beside them a
+// check of the tables' pages.
 type comparer struct {
 	Request
 	session *catalog.Session
 	meter   *progress.Meter
 	result  Result
+	// lastRecord is that of the handlers' replay, or nil if there was none.
+	lastRecord *history.Current
 }
 
 // Run compares in a snapshot.
@@ -71,9 +73,8 @@ func Run(session *catalog.Session, request Request) (Result, error) {
 	}
 	checking, stopChecking := context.WithCancel(session.Ctx)
 	defer stopChecking()
-	// Damage to pages and to history's rows is no matter of timing, so the checks need
-	// not share the snapshot.
-	check := func() error { return session.WithReadConn(checking, c.runChecks) }
+	// Damage to pages is no matter of timing, so the check need not share the snapshot.
+	check := func() error { return session.WithReadConn(checking, c.checkPages) }
 	checkErr, err := pipeline.Beside(check, func() error {
 		err := c.replayAndDiff()
 		if err != nil {
@@ -170,11 +171,7 @@ func (c *comparer) addTable(t *Table, actual *backend.Table) {
 	c.result.Tables = append(c.result.Tables, t)
 }
 
-func (c *comparer) runChecks(reader *catalog.Session) (err error) {
-	c.result.Strays, err = reader.History().Strays(reader.Carriers(), c.MaxStrays)
-	if err != nil {
-		return err
-	}
+func (c *comparer) checkPages(reader *catalog.Session) (err error) {
 	for _, t := range c.result.Tables {
 		if t.IsExternal() || reader.Table(t.Shape.Name) == nil {
 			continue
@@ -193,6 +190,11 @@ func (c *comparer) replayAndDiff() error {
 		return err
 	}
 	c.meter.Begin("comparing", 0.95)
+	strays, err := c.session.History().Strays(c.session.Carriers(), c.lastRecord, c.MaxStrays)
+	if err != nil {
+		return err
+	}
+	c.result.Strays = strays
 	for i, t := range c.result.Tables {
 		c.meter.Step(int64(i), int64(len(c.result.Tables)))
 		if err := c.learnForms(t); err != nil {

@@ -40,6 +40,7 @@ func (c handlers) expect(tables []*Table, through int64) error {
 	}
 	err = pipeline.WriteBehind(expect, func(sink data.Sink) error { return c.replayPastStops(tables, pass, replay, through, sink) })
 	c.noteRead(replay)
+	c.lastRecord = pass.Record()
 	return err
 }
 
