@@ -9,7 +9,7 @@
 //
 // A handler is written once. In a live append its state is stored: Get reads the
 // table inside the append's transaction. In a rebuild or a comparison it is
-// carried in memory, and written once.
+// carried from record to record, and written once.
 //
 // # Hazards
 //

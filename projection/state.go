@@ -5,8 +5,8 @@ import (
 	"github.com/refold/refold/typedtable"
 )
 
-// State is a table that handlers read and update. A replay carries all its rows
-// in memory, so prefer an [Output] for a table that is never read.
+// State is a table that handlers read and update. A replay carries all its rows, in memory
+// and past a budget in temporary files. An [Output] is quicker for a table that is never read.
 //
 // Rows are copied in and out, and normalised as the database would: a handler
 // gets back what a later process would.

@@ -36,7 +36,7 @@ type CompareOptions struct {
 // read-only one. With newer code than made the rows, it previews an upgrade.
 // An external table's rows may instead come from a query, a worker or a copy.
 //
-// Expected rows wait in temporary files, so memory grows only with carried state.
+// Expected rows wait in temporary files, as does state past [Options.MemoryBudget].
 // A record that cannot be read or folded is a [*capability.RecordError].
 func (s *Store) Compare(ctx context.Context, options CompareOptions) (Comparison, error) {
 	options.Only = s.schema.Owners(options.Only)

@@ -145,7 +145,12 @@ func newStore(db, log backend.DB, schema *catalog.Schema, options Options) *Stor
 		SideBySide:  options.SideBySide,
 		RefusedKind: options.refusesKind,
 	}
-	settings := rebuild.Settings{BufferRows: options.BufferRows, Progress: options.Progress, OverallProgress: options.OverallProgress}
+	settings := rebuild.Settings{
+		BufferRows:      options.BufferRows,
+		MemoryBudget:    options.MemoryBudget,
+		Progress:        options.Progress,
+		OverallProgress: options.OverallProgress,
+	}
 	rebuilder := rebuild.Rebuilder{DB: database, Settings: settings}
 	tables := live.NewTables(rebuilder, plan.Policy(options.OnStale))
 	hub := wake.NewHub(db.Info().Identity, listenTo(db, log))

@@ -3,6 +3,7 @@ package replay
 import (
 	"cmp"
 	"log/slog"
+	"math"
 	"slices"
 	"time"
 
@@ -58,6 +59,9 @@ type Options struct {
 	// BufferRows is the most rows of one table that a pass holds before writing
 	// them. Zero is 262,144. No table buffers more than 4 MiB.
 	BufferRows int
+	// MemoryBudget is how many bytes of the rows that handlers keep a replay holds in memory. The
+	// rest wait in temporary files, where handlers still find them. Zero is 128 MiB, and less than zero is no limit.
+	MemoryBudget int64
 	// Now is the clock that dates records. Nil is [time.Now].
 	Now func() time.Time
 	// Progress, if set, is told how many of a replay's records are done, from the
@@ -118,6 +122,10 @@ const defaultTimeout = 30 * time.Second
 func (o Options) withDefaults() Options {
 	o.Timeout = max(0, cmp.Or(o.Timeout, defaultTimeout))
 	o.BufferRows = cmp.Or(o.BufferRows, 1<<18)
+	o.MemoryBudget = cmp.Or(o.MemoryBudget, 128<<20)
+	if o.MemoryBudget < 0 {
+		o.MemoryBudget = math.MaxInt64
+	}
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	if o.Now == nil {
 		o.Now = time.Now

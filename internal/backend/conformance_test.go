@@ -52,6 +52,11 @@ func conform(t *testing.T, test func(t *testing.T, raw DB, db backend.DB)) {
 	})
 }
 
+// join adds the one row of a change to another.
+func join(to, from data.Change) {
+	to.Rows.Add([]byte(from.Rows.Row(0)), len(from.Rows.Key(0)), from.Rows.Origin(0))
+}
+
 func begin(t *testing.T, db backend.DB, mode backend.Mode) backend.Tx {
 	tx := Must(db.Begin(ctx, mode))
 	t.Cleanup(tx.Rollback)
@@ -103,7 +108,7 @@ func TestEveryTypeReadsBackAsItWasWritten(t *testing.T) {
 			together := data.Change{Table: shape, Op: data.Upsert, Rows: new(data.Batch)}
 			for key := range int64(8) {
 				want = append(want, []data.Value{data.Int(3 + key), want[key%2][1]})
-				together.Rows.AddFrom(change(shape, data.Upsert, want[2+key]...).Rows, 0)
+				join(together, change(shape, data.Upsert, want[2+key]...))
 			}
 			commit(t, db, func(tx backend.Tx) {
 				Check(t, tx.Create(shape))
@@ -299,7 +304,7 @@ func TestADuplicateAnywhereInALargeBatchIsNamed(t *testing.T) {
 		for _, first := range []int64{-298, -50, 1} {
 			batch := data.Change{Table: pairs, Op: data.Insert, Rows: &data.Batch{}}
 			for key := first; key < first+300; key++ {
-				batch.Rows.AddFrom(change(pairs, data.Insert, data.Int(key), data.Text("b")).Rows, 0)
+				join(batch, change(pairs, data.Insert, data.Int(key), data.Text("b")))
 			}
 			tx := begin(t, db, backend.Write)
 			Equal(t, As[*data.DuplicateError](t, tx.Write(batch)).Key, string(data.Pack(nil, data.Int(1))))

@@ -13,7 +13,7 @@ type Origin struct {
 }
 
 // Batch is packed rows of one table. It holds no pointers, so the garbage
-// collector never walks it. The strings that it returns are valid until it is reset or resized.
+// collector never walks it. The strings that it returns are valid until it is reset.
 // The zero Batch is empty.
 type Batch struct {
 	bytes    []byte
@@ -75,24 +75,6 @@ func (b *Batch) Truncate(n int) {
 		b.bytes = b.bytes[:b.refs[n].start]
 		b.refs = b.refs[:n]
 	}
-}
-
-// AddFrom copies row i of another batch.
-func (b *Batch) AddFrom(from *Batch, i int) {
-	r := from.refs[i]
-	b.Add(from.bytes[r.start:r.start+int(r.size)], int(r.keyLen), from.Origin(i))
-}
-
-// Memory returns the two blocks of memory that hold the rows, for this process to save.
-func (b *Batch) Memory() (refs, rows []byte) {
-	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(b.refs))), len(b.refs)*refBytes), b.bytes
-}
-
-// Resize gives b blocks of these sizes, into which the saved memory of a batch can be read.
-func (b *Batch) Resize(refs, rows int) {
-	b.refs = slices.Grow(b.refs[:0], refs/refBytes)[:refs/refBytes]
-	b.bytes = slices.Grow(b.bytes[:0], rows)[:rows]
-	b.unsorted = true
 }
 
 // Len returns the number of rows.

@@ -2,15 +2,16 @@ package fold
 
 import (
 	"github.com/refold/refold/internal/data"
+	"github.com/refold/refold/internal/spill"
 	"github.com/refold/refold/internal/table"
 )
 
-// carried is a State that holds its whole table in memory. Its rows wait for the end of
+// carried is a State that holds its whole table, within the pass's budget of memory. Its rows wait for the end of
 // the pass, so that each is written once.
 type carried struct {
 	buffer         buffer
 	reportRemovals bool
-	rows           rowSet
+	rows           *spill.Set
 	groups         groups
 	removals       data.Batch // keys that were deleted before the sink had them
 	// An online rebuild drains more than once. After the first time, this has the keys that
@@ -20,15 +21,17 @@ type carried struct {
 
 func (c *carried) Table() *table.Table { return c.buffer.table }
 
-func (c *carried) Get(key []byte) (string, error) { return c.rows.get(key), nil }
+func (c *carried) Get(key []byte) (string, error) {
+	return c.rows.Get(key).Text(), c.buffer.memory.Err()
+}
 
 func (c *carried) Put(row []byte, keyLen int) {
-	before := c.rows.put(version{row: row, keyLen: keyLen, origin: c.buffer.record.Origin()})
-	c.note(row[:keyLen], before, row)
+	before := c.rows.Put(spill.Entry{Key: row[:keyLen], Row: row, Origin: c.buffer.record.Origin()})
+	c.note(row[:keyLen], before.Text(), row)
 }
 
 func (c *carried) Delete(key []byte) {
-	before := c.rows.remove(key)
+	before := c.rows.Remove(key).Text()
 	if before == "" {
 		return
 	}
@@ -62,11 +65,19 @@ func (c *carried) note(packedKey []byte, before string, after []byte) {
 }
 
 func (c *carried) List(by *table.Lookup, values string) ([]string, error) {
-	listed := c.groups.keys(by, values, c.rows.all)
+	listed := c.groups.keys(by, values, c.allRows)
 	for i, key := range listed {
-		listed[i] = c.rows.get([]byte(key))
+		listed[i] = c.rows.Get([]byte(key)).Text()
 	}
-	return listed, nil
+	return listed, c.buffer.memory.Err()
+}
+
+func (c *carried) allRows(yield func(key, row string) bool) {
+	for e := range c.rows.All {
+		if row := e.Text(); !yield(row[:len(e.Key)], row) {
+			return
+		}
+	}
 }
 
 func (c *carried) drainIfFull(sink data.Sink) error {
@@ -91,14 +102,17 @@ func (c *carried) drain(sink data.Sink) error {
 // sendAll gives the sink every row, a buffer at a time.
 func (c *carried) sendAll(sink data.Sink) error {
 	var rows data.Batch
-	for v := range c.rows.versions {
-		rows.Add(v.row, v.keyLen, v.origin)
+	for e := range c.rows.All {
+		rows.Add(e.Row, len(e.Key), e.Origin)
 		if !c.buffer.isFull(&rows) {
 			continue
 		}
 		if err := sink(data.Change{Table: c.buffer.table.Shape, Op: data.Insert, Rows: rows.TakeAndRefill(), Overlaps: true}); err != nil {
 			return err
 		}
+	}
+	if err := c.buffer.memory.Err(); err != nil {
+		return err
 	}
 	return c.buffer.send(sink, data.Insert, &rows)
 }

@@ -3,6 +3,7 @@ package fold
 import (
 	"github.com/refold/refold/internal/data"
 	"github.com/refold/refold/internal/history"
+	"github.com/refold/refold/internal/spill"
 	"github.com/refold/refold/internal/table"
 )
 
@@ -38,7 +39,7 @@ type Ground interface {
 }
 
 // Nothing is the ground of a pass that starts from the first record. Its state is
-// carried in memory.
+// carried in memory, and past the pass's budget in temporary files.
 type Nothing struct {
 	// ReportRemovals drains each key that is deleted, even one that the sink never had,
 	// so that a comparison can name the record that removed it.
@@ -46,7 +47,7 @@ type Nothing struct {
 }
 
 func (n Nothing) newState(b buffer) State {
-	return &carried{buffer: b, reportRemovals: n.ReportRemovals && !b.unwanted}
+	return &carried{buffer: b, rows: b.memory.NewSet(), groups: groups{memory: b.memory}, reportRemovals: n.ReportRemovals && !b.unwanted}
 }
 
 func (Nothing) stored(table.Group) ([]string, error) { return nil, nil }
@@ -77,6 +78,7 @@ type buffer struct {
 	watcher  Watcher // or nil
 	record   *history.Current
 	maxRows  int
+	memory   *spill.Budget
 	// wantsDrain is the pass's. Setting it has the pass drain full overlays once the
 	// record is done.
 	wantsDrain *bool

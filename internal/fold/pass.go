@@ -7,6 +7,7 @@ import (
 
 	"github.com/refold/refold/internal/data"
 	"github.com/refold/refold/internal/history"
+	"github.com/refold/refold/internal/spill"
 	"github.com/refold/refold/internal/table"
 )
 
@@ -17,7 +18,9 @@ type Config struct {
 	Ground Ground
 	// BufferRows is how many rows make an overlay full.
 	BufferRows int
-	Watcher    Watcher // or nil
+	// MemoryBudget is how many bytes of state a pass over Nothing holds in memory.
+	MemoryBudget int64
+	Watcher      Watcher // or nil
 }
 
 // Share is a projection in a pass, which is given the records after one seq and through another.
@@ -42,11 +45,12 @@ type keptBy struct {
 	table      *table.Table
 }
 
-// Pass is some projections at work. It belongs to one goroutine.
+// Pass is some projections at work. It belongs to one goroutine. One over Nothing must be closed.
 type Pass struct {
 	layout     *history.Layout
 	ground     Ground
 	bufferRows int
+	memory     *spill.Budget
 	watcher    Watcher
 
 	record     *history.Current
@@ -72,6 +76,7 @@ func NewPass(config Config) (*Pass, error) {
 		layout:     layout,
 		ground:     config.Ground,
 		bufferRows: config.BufferRows,
+		memory:     spill.NewBudget(config.MemoryBudget),
 		watcher:    config.Watcher,
 		record:     layout.NewCurrent(),
 		after:      history.Start,
@@ -99,6 +104,9 @@ func NewPass(config Config) (*Pass, error) {
 	}
 	return p, nil
 }
+
+// Close removes the temporary files that hold the pass's state.
+func (p *Pass) Close() { p.memory.Close() }
 
 func (p *Pass) start(share Share) error {
 	handlers, err := share.Projection.Start(&Scope{Record: p.record, pass: p, share: share})
@@ -165,6 +173,9 @@ func (p *Pass) Handle() error {
 			continue
 		}
 		err := h.handle()
+		if failure := p.memory.Err(); failure != nil { // The record is not to blame for whatever came of that.
+			return failure
+		}
 		if err != nil && !p.ground.isIncomplete() {
 			return p.blame(h.share.Projection, err)
 		}

@@ -81,6 +81,7 @@ func (s *Scope) Consult(declared *table.Table) State {
 func (s *Scope) newBuffer(declared *table.Table) buffer {
 	b := buffer{table: declared, unwanted: true, record: s.Record, maxRows: s.pass.bufferRows, wantsDrain: &s.pass.wantsDrain}
 	b.watcher = s.pass.watcher
+	b.memory = s.pass.memory
 	for _, t := range s.share.Projection.Tables {
 		if t.Declared == declared {
 			b.table = t

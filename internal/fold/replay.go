@@ -48,6 +48,9 @@ func (r *Replay) ReportProgress(from history.Reader, head int64, progress func(d
 	return err
 }
 
+// Close closes the pass.
+func (r *Replay) Close() { r.pass.Close() }
+
 // Position returns the last seq examined.
 func (r *Replay) Position() int64 { return r.span.After }
 

@@ -15,13 +15,14 @@ import (
 // FindBadRecords lists the records, up to a number of them, that must be skipped for a rebuild
 // of some shares to succeed. It undoes all that a bad record wrote, so each later record meets
 // the rows that it would meet if the bad ones had been skipped.
-func FindBadRecords(ctx context.Context, from history.Reader, head int64, shares []Share, most int) ([]*history.RecordError, error) {
+func FindBadRecords(ctx context.Context, from history.Reader, head int64, shares []Share, budget int64, most int) ([]*history.RecordError, error) {
 	t := &trial{owners: map[*table.Table]string{}, keys: map[keyHash]struct{}{}}
 	t.seeds = [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}
-	pass, err := NewPass(Config{Layout: from.History.Layout(), Shares: t.silence(shares), Ground: Nothing{}, Watcher: t})
+	pass, err := NewPass(Config{Layout: from.History.Layout(), Shares: t.silence(shares), Ground: Nothing{}, MemoryBudget: budget, Watcher: t})
 	if err != nil {
 		return nil, err
 	}
+	defer pass.Close()
 	span := NewReplay(pass).span
 	span.Through = head
 	var found []*history.RecordError

@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"container/heap"
 	"context"
-	"encoding/binary"
 	"errors"
 	"io"
 	"slices"
@@ -13,15 +12,7 @@ import (
 	"github.com/refold/refold/internal/data"
 )
 
-// Entry is the last thing that happened to a key. Its bytes are valid until the
-// cursor moves.
-type Entry struct {
-	Key, Row []byte // packed
-	Origin   data.Origin
-	Removed  bool
-}
-
-// Cursor merges a File's runs, giving each key once, in order.
+// Cursor merges a File's runs, giving each key once, in order. Its entry is valid until it moves.
 type Cursor struct {
 	Entry
 	ctx   context.Context //nolint:containedctx // It governs the cursor, as in database/sql.
@@ -32,14 +23,12 @@ type Cursor struct {
 	repeats bool
 }
 
-// run is one sorted run. It holds only the key of its next entry, so that the memory of
+// run reads entries from a file. It holds only the key of its next entry, so that the memory of
 // a merge does not grow with the width of the rows.
 type run struct {
-	in      *bufio.Reader
-	key     []byte
-	rest    int // the bytes of the row that follow the key, and are not read yet
-	origin  data.Origin
-	removed bool
+	in *bufio.Reader
+	header
+	key []byte
 }
 
 // Read returns a cursor on the first key.
@@ -69,26 +58,23 @@ func (f *File) open(c *Cursor) (*Cursor, error) {
 	return c, c.Next()
 }
 
+// readKey returns io.EOF at the end of the run.
 func (r *run) readKey() error {
-	header, err := r.in.Peek(headerSize)
-	if err != nil {
+	ahead, err := r.in.Peek(maxHeader)
+	if len(ahead) == 0 || err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
-	keyLen := int(binary.LittleEndian.Uint16(header[4:]))
-	r.rest = int(binary.LittleEndian.Uint32(header)) - keyLen
-	r.origin.Kind = binary.LittleEndian.Uint16(header[6:])
-	r.origin.Seq = int64(binary.LittleEndian.Uint64(header[8:]))
-	r.removed = data.Op(header[16]) == data.Delete
-	_, _ = r.in.Discard(headerSize)
-	r.key = slices.Grow(r.key[:0], keyLen)[:keyLen]
+	var size int
+	r.header, size = readHeader(ahead)
+	_, _ = r.in.Discard(size)
+	r.key = slices.Grow(r.key[:0], r.keyLen)[:r.keyLen]
 	_, err = io.ReadFull(r.in, r.key)
 	return err
 }
 
 // readInto makes the run's next entry the cursor's.
 func (r *run) readInto(e *Entry) error {
-	size := len(r.key) + r.rest
-	e.Row = append(slices.Grow(e.Row[:0], size), r.key...)[:size]
+	e.Row = append(slices.Grow(e.Row[:0], r.rowLen), r.key...)[:r.rowLen]
 	e.Key = e.Row[:len(r.key)]
 	e.Origin = r.origin
 	e.Removed = r.removed

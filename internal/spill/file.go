@@ -1,10 +1,11 @@
-// Package spill sorts a table's rows through a temporary file, so that the memory
-// of a rebuild or a comparison does not grow with them.
+// Package spill holds a table's rows in temporary files, so that the memory of a rebuild or a comparison does not
+// grow with them. A [Spool] keeps them as they came, a [File] sorts them, and a [Set] finds them by key.
+//
+// A file has no name from the moment that it is made, where the system allows that, and is gone once it is closed.
 package spill
 
 import (
 	"context"
-	"encoding/binary"
 
 	"github.com/refold/refold/internal/data"
 )
@@ -18,10 +19,6 @@ type File struct {
 	entries int64
 }
 
-// Each row is preceded by its length, its key's length, its kind, its seq, and
-// whether it is a removed key.
-const headerSize = 4 + 2 + 2 + 8 + 1
-
 // New returns an empty file for a table.
 func New(table *data.Shape) *File { return &File{table: table} }
 
@@ -32,30 +29,27 @@ func (f *File) Len() int64 { return f.entries }
 func (f *File) Add(c data.Change) error {
 	c.Rows.Sort()
 	for i := range c.Rows.Len() {
-		if err := f.AddRow(c.Op, c.Rows.Row(i), len(c.Rows.Key(i)), c.Rows.Origin(i)); err != nil {
+		if err := f.addEntry(EntryOf(c, i)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// AddRow writes a packed row, whose first keyLen bytes are its key. A row that does not
-// follow on from the last one starts a new run.
+// AddRow writes a packed row, whose first keyLen bytes are its key.
 func (f *File) AddRow(op data.Op, row string, keyLen int, origin data.Origin) error {
-	if f.runs == nil || row[:keyLen] < string(f.lastKey) {
+	bytes := []byte(row)
+	return f.addEntry(Entry{Key: bytes[:keyLen], Row: bytes, Origin: origin, Removed: op == data.Delete})
+}
+
+// addEntry starts a new run if the entry does not follow on from the last one.
+func (f *File) addEntry(e Entry) error {
+	if f.runs == nil || string(e.Key) < string(f.lastKey) {
 		f.runs = append(f.runs, f.storage.size())
 	}
-	f.lastKey = append(f.lastKey[:0], row[:keyLen]...)
+	f.lastKey = append(f.lastKey[:0], e.Key...)
 	f.entries++
-
-	b := binary.LittleEndian.AppendUint32(f.storage.buffer, uint32(len(row)))
-	b = binary.LittleEndian.AppendUint16(b, uint16(keyLen))
-	b = binary.LittleEndian.AppendUint16(b, origin.Kind)
-	b = binary.LittleEndian.AppendUint64(b, uint64(origin.Seq))
-	b = append(b, byte(op))
-	b = append(b, row...)
-	f.storage.buffer = b
-	return f.storage.flushIfFull()
+	return f.storage.add(e)
 }
 
 // Drain gives sink the file's rows in key order, as changes of one kind. It leaves out

@@ -93,13 +93,13 @@ func TestASpoolKeepsItsOrderWithOrWithoutAFile(t *testing.T) {
 		var want [][]data.Value
 		for i := range int64(9) {
 			want = append(want, []data.Value{data.Int(-i), data.Blob(strings.Repeat("\x00b", 30_000)), {}})
-			Must(spool.AddRow(want[i], 1))
+			var e spill.Entry
+			e.Pack(want[i], 1)
+			Check(t, spool.Add(e))
 		}
 		var got [][]data.Value
-		Check(t, spool.Read(func(_ data.Op, rows *data.Batch) error {
-			for i := range rows.Len() {
-				got = append(got, data.UnpackAll(strings.Clone(rows.Row(i))))
-			}
+		Check(t, spool.Each(func(e spill.Entry) error {
+			got = append(got, data.UnpackAll(string(e.Row)))
 			return nil
 		}))
 		Equal(t, got, want)

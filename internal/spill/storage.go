@@ -20,7 +20,7 @@ type storage struct {
 }
 
 func failed(err error) error {
-	return fmt.Errorf("sorting rows in a temporary file: %w; make room there, or set TMPDIR", err)
+	return fmt.Errorf("keeping rows in a temporary file: %w; make room there, or set TMPDIR", err)
 }
 
 func (s *storage) size() int64 { return s.written + int64(len(s.buffer)) }
@@ -41,24 +41,12 @@ func (s *storage) hasFile() bool {
 	return true
 }
 
-// flushIfFull is called after appending to the buffer.
-func (s *storage) flushIfFull() error {
+func (s *storage) add(e Entry) error {
+	s.buffer = appendEntry(s.buffer, e)
 	if len(s.buffer) < bufferBytes || !s.hasFile() {
 		return nil
 	}
 	return s.flush()
-}
-
-// write appends some bytes. It spares a large block the copy into the buffer.
-func (s *storage) write(block []byte) error {
-	if len(block) < bufferBytes/4 || !s.hasFile() {
-		s.buffer = append(s.buffer, block...)
-		return s.flushIfFull()
-	}
-	if err := s.flush(); err != nil {
-		return err
-	}
-	return s.writeToFile(block)
 }
 
 func (s *storage) writeToFile(block []byte) error {

@@ -31,7 +31,7 @@ var mayImport = map[string]string{
 	"internal/form":     "data timetext",
 	"internal/table":    "data backend document form",
 	"internal/history":  "data timetext backend pipeline table",
-	"internal/fold":     "data table history",
+	"internal/fold":     "data spill table history",
 	"internal/link":     "table history",
 
 	"typedtable": "data timetext backend table link",
@@ -45,7 +45,7 @@ var mayImport = map[string]string{
 	"replay/schemafile":       "data timetext backend document form table history fold link target capability projection replay",
 	"replay/internal/diff":    "data backend spill pipeline",
 	"replay/internal/rebuild": "data backend observe spill pipeline progress table history fold catalog diff plan",
-	"replay/internal/compare": "data backend document pipeline progress table history fold catalog diff audit patch worker rebuild",
+	"replay/internal/compare": "data backend document spill pipeline progress table history fold catalog diff audit patch worker rebuild",
 	"replay/internal/plan":    "backend table history catalog",
 	"replay/internal/live":    "data backend observe table history fold catalog plan rebuild",
 	"replay/internal/follow":  "data backend observe wake history catalog live",

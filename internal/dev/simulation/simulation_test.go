@@ -163,6 +163,7 @@ func (w *world) newBuild(d design) *build {
 func (w *world) open(b *build, target string, policy replay.StalePolicy) (*replay.Store, error) {
 	options := replay.Options{Backend: postgres.Backend(), RelaxedSync: true, SideBySide: w.sideBySide, OnStale: policy}
 	options.BufferRows = pick(w, 0, 2)
+	options.MemoryBudget = pick[int64](w, 0, 1) // With one byte, every row that is kept goes to a file.
 	link.Put[backend.Hook](&options, func(string) error {
 		if b.countdown.Add(-1) == 0 {
 			b.meddle()

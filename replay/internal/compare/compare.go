@@ -197,7 +197,7 @@ func (c *comparer) replayAndDiff() error {
 	c.result.Strays = strays
 	for i, t := range c.result.Tables {
 		c.meter.Step(int64(i), int64(len(c.result.Tables)))
-		if err := c.learnForms(t); err != nil {
+		if err := c.lookCloser(t); err != nil {
 			return err
 		}
 		if err := c.Report(t, c.result.Start); err != nil {
@@ -213,27 +213,33 @@ func (c *comparer) replayAndDiff() error {
 	return c.writePatch()
 }
 
-// readBothSides reads the stored rows beside the expected ones, for which it reads history through a seq.
+// readBothSides sums the stored rows beside the expected ones, for which it reads history through a seq.
 func (c *comparer) readBothSides(through int64) error {
 	return c.session.WithSameSnapshot(func(beside *catalog.Session) error {
 		var readings []diff.Reading
 		for _, t := range c.result.Tables {
-			reading := diff.Reading{Table: t.Diff, From: beside.Tx}
-			if t.IsExternal() {
-				reading.From = t.Audited
-			}
-			readings = append(readings, reading)
+			readings = append(readings, diff.Reading{Table: t.Diff, From: t.storedIn(beside)})
 		}
-		return diff.ReadStoredBeside(readings, func() error {
+		return diff.SumStoredBeside(readings, func() error {
 			return c.eachSource(func(s source, tables []*Table) error { return s.expect(tables, through) })
 		})
 	})
 }
 
-// learnForms gives an external table that seems to differ a closer look. Its expected rows become what
-// its columns would make of them.
+// lookCloser reads again a table that seems to differ.
+func (c *comparer) lookCloser(t *Table) error {
+	if t.Diff.Matches() {
+		return nil
+	}
+	if err := c.learnForms(t); err != nil {
+		return err
+	}
+	return t.Diff.ReadStored(t.storedIn(c.session))
+}
+
+// learnForms makes an external table's expected rows what its columns would make of them.
 func (c *comparer) learnForms(t *Table) error {
-	if !t.IsExternal() || t.Diff.Matches() {
+	if !t.IsExternal() {
 		return nil
 	}
 	warnings, err := t.Audited.Learn(t.Diff.Expected)
@@ -241,10 +247,7 @@ func (c *comparer) learnForms(t *Table) error {
 		return err
 	}
 	c.result.Warnings = append(c.result.Warnings, warnings...)
-	if err := t.Diff.Restate(t.Audited.Restate); err != nil {
-		return err
-	}
-	return t.Diff.ReadStored(t.Audited)
+	return t.Diff.Restate(t.Audited.Restate)
 }
 
 // ErrNothingToPatch refuses a patch of no table.

@@ -188,7 +188,7 @@ func (s *Story) learnForms(c *comparer) error {
 	if err := quiet.readBothSides(s.Position); err != nil {
 		return err
 	}
-	return c.learnForms(s.table)
+	return c.lookCloser(s.table)
 }
 
 // findStored takes those of some rows that have exactly the key.

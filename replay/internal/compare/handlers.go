@@ -20,10 +20,12 @@ type handlers struct{ *comparer }
 func (c handlers) expect(tables []*Table, through int64) error {
 	config := fold.Config{Layout: c.session.Schema.Layout, Shares: c.shares(c.Folded(), tables), BufferRows: c.BufferRows}
 	config.Ground = fold.Nothing{ReportRemovals: true}
+	config.MemoryBudget = c.MemoryBudget
 	pass, err := fold.NewPass(config)
 	if err != nil {
 		return err
 	}
+	defer pass.Close()
 	replay := fold.NewFullReplay(pass)
 	if err := replay.ReportProgress(c.session.History(), through, c.meter.StepAnd(c.Progress)); err != nil {
 		return err
@@ -120,10 +122,12 @@ func (c handlers) watchAll(shares []fold.Share, watchers []*watcher, through int
 			w.hold(by, key, row)
 		}
 	})
-	pass, err := fold.NewPass(fold.Config{Layout: c.session.Schema.Layout, Shares: shares, Ground: fold.Nothing{}, Watcher: hold})
+	config := fold.Config{Layout: c.session.Schema.Layout, Shares: shares, Ground: fold.Nothing{}, MemoryBudget: c.MemoryBudget, Watcher: hold}
+	pass, err := fold.NewPass(config)
 	if err != nil {
 		return err
 	}
+	defer pass.Close()
 	replay := fold.NewReplay(pass)
 	if err := replay.ReportProgress(c.session.History(), through, report); err != nil {
 		return err

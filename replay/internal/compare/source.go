@@ -9,6 +9,7 @@ import (
 	"github.com/refold/refold/internal/data"
 	"github.com/refold/refold/internal/fold"
 	"github.com/refold/refold/internal/history"
+	"github.com/refold/refold/internal/spill"
 	"github.com/refold/refold/internal/table"
 	"github.com/refold/refold/replay/internal/catalog"
 )
@@ -81,46 +82,27 @@ func (c *comparer) noteRead(replay *fold.Replay) {
 // untraced is the origin of a row for which the source names no record. It comes before any stop.
 var untraced = data.Origin{Seq: history.Start}
 
-// feeder gives a table's diff some rows, or some removed keys, in batches.
-type feeder struct {
-	table *Table
-	op    data.Op
-	batch data.Batch
-}
-
-func (f *feeder) add(row []byte, keyLen int, from data.Origin) error {
-	const batchBytes = 1 << 20
-	if keyLen > math.MaxUint16 {
-		return fmt.Errorf("a key of %s takes %d bytes, which is too many to compare; choose other tables with --only", f.table.Shape.Name, keyLen)
+// expect gives the table's diff a row, or a removed key, that no handler has checked.
+func (t *Table) expect(e spill.Entry) error {
+	if len(e.Key) >= math.MaxUint16 {
+		return fmt.Errorf("a key of %s takes 64 KiB or more, which is too much to compare; choose other tables with --only", t.Shape.Name)
 	}
-	f.batch.Add(row, keyLen, from)
-	if f.batch.Size() < batchBytes {
-		return nil
-	}
-	return f.flush()
-}
-
-func (f *feeder) flush() error {
-	defer f.batch.Reset()
-	return f.table.Diff.Expect(data.Change{Table: f.table.Shape, Op: f.op, Rows: &f.batch})
+	return t.Diff.ExpectEntry(e)
 }
 
 // expectAll gives the table's diff some rows that a database has found.
 func (t *Table) expectAll(rows data.Rows) error {
-	f := feeder{table: t, op: data.Insert}
-	var packed []byte
+	e := spill.Entry{Origin: untraced}
 	for row, err := range rows {
 		if err != nil {
 			return err
 		}
-		packed = data.PackAll(packed[:0], row[:t.Shape.Keys])
-		keyLen := len(packed)
-		packed = data.PackAll(packed, row[t.Shape.Keys:])
-		if err := f.add(packed, keyLen, untraced); err != nil {
+		e.Pack(row, t.Shape.Keys)
+		if err := t.expect(e); err != nil {
 			return err
 		}
 	}
-	return f.flush()
+	return nil
 }
 
 // blameSource words a repeated key that no handler is to blame for. It returns any other error as it is.

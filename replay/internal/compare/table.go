@@ -61,6 +61,14 @@ func (d *Difference) IsTraced() bool { return d.Origin != untraced }
 // IsExternal reports whether another program maintains the table.
 func (t *Table) IsExternal() bool { return t.Audited != nil }
 
+// storedIn returns what reads the table's stored rows, as a session sees them.
+func (t *Table) storedIn(s *catalog.Session) diff.Scanner {
+	if t.IsExternal() {
+		return t.Audited
+	}
+	return s.Tx
+}
+
 // IsTraced reports whether the table's source can say which record wrote a row.
 func (t *Table) IsTraced() bool { return t.Supplier == table.Handlers || t.Supplier == table.Worker }
 

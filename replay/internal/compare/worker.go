@@ -10,6 +10,7 @@ import (
 	"github.com/refold/refold/internal/data"
 	"github.com/refold/refold/internal/fold"
 	"github.com/refold/refold/internal/history"
+	"github.com/refold/refold/internal/spill"
 	"github.com/refold/refold/internal/table"
 	"github.com/refold/refold/replay/internal/worker"
 )
@@ -20,22 +21,24 @@ type workerSource struct{ *comparer }
 // heldRows is the last write to each key of a table, until the worker has reached its stop.
 type heldRows struct {
 	table  *Table
-	writes map[string]worker.Write // nil after that
+	writes *spill.Set // nil after that
 }
 
 func (s workerSource) expect(tables []*Table, through int64) error {
+	memory := spill.NewBudget(s.MemoryBudget)
+	defer memory.Close()
 	held := map[*table.Table]*heldRows{}
 	heldAt := map[int64][]*heldRows{through: nil}
 	for _, t := range tables {
 		t.later = map[string]bool{}
-		held[t.Table] = &heldRows{table: t, writes: map[string]worker.Write{}}
+		held[t.Table] = &heldRows{table: t, writes: memory.NewSet()}
 		heldAt[t.Stop] = append(heldAt[t.Stop], held[t.Table])
 	}
 	take := func(w worker.Write) error {
 		if held[w.Table] == nil { // One worker serves the tables that are not being compared, too.
 			return nil
 		}
-		return held[w.Table].take(w)
+		return cmp.Or(held[w.Table].take(w), memory.Err())
 	}
 	return s.run(take, func(input *worker.Input) error {
 		replay, err := s.newReplay(input.Send, through)
@@ -46,7 +49,7 @@ func (s workerSource) expect(tables []*Table, through int64) error {
 			if _, err := replay.Run(s.session.Ctx, s.session.History(), stop, fold.Limit{}, nil); err != nil {
 				return err
 			}
-			input.Flush(func() error { return releaseAll(heldAt[stop]) })
+			input.Flush(func() error { return cmp.Or(releaseAll(heldAt[stop]), memory.Err()) })
 		}
 		s.noteRead(replay)
 		return nil
@@ -61,7 +64,7 @@ func (h *heldRows) take(w worker.Write) error {
 		const format = "%w: it gave a write to %s the seq %d, before it had answered the flush that comes ahead of any such record"
 		return fmt.Errorf(format, worker.ErrFailed, h.table.Shape.Name, w.Seq)
 	default:
-		h.writes[w.Key()] = w
+		h.writes.Put(spill.Entry{Key: w.Packed[:w.KeyLen], Row: w.Packed, Origin: data.Origin{Seq: w.Seq}, Removed: w.Removes})
 	}
 	return nil
 }
@@ -77,18 +80,13 @@ func releaseAll(all []*heldRows) error {
 
 // release gives the table's diff its rows, and the keys that were removed.
 func (h *heldRows) release() error {
-	rows, removed := &feeder{table: h.table, op: data.Insert}, &feeder{table: h.table, op: data.Delete}
-	for _, w := range h.writes {
-		to := rows
-		if w.Removes {
-			to = removed
-		}
-		if err := to.add(w.Packed, w.KeyLen, data.Origin{Seq: w.Seq}); err != nil {
+	for e := range h.writes.All {
+		if err := h.table.expect(e); err != nil {
 			return err
 		}
 	}
 	h.writes = nil
-	return cmp.Or(rows.flush(), removed.flush())
+	return nil
 }
 
 // trace has nothing more to ask, since each write came with its record.

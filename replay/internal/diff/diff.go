@@ -31,10 +31,11 @@ type Difference struct {
 	Origin data.Origin
 }
 
-// Table is one table of a replay. Its expected and its stored rows wait in temporary files.
+// Table is one table of a replay. Its expected rows wait in a temporary file.
 //
-// Most tables prove equal, which the sums of the two sides show with no sorting. Otherwise sums
-// by bucket narrow the search, and only the rows in unequal buckets are sorted and walked.
+// Most tables prove equal, which the sums of the two sides show with no sorting. Otherwise the stored rows
+// are read again, into a file of their own. Sums by bucket then narrow the search, and only the rows in
+// unequal buckets are sorted and walked.
 type Table struct {
 	shape   *data.Shape
 	actual  *backend.Table
@@ -70,12 +71,20 @@ func (t *Table) Close() {
 
 // Expect takes what a pass drains for the table. It is a data.Sink.
 func (t *Table) Expect(change data.Change) error {
-	if change.Op != data.Delete {
-		for i := range change.Rows.Len() {
-			t.expected.sum.add(change.Rows.Row(i), change.Rows.Origin(i).Seq > t.through)
+	for i := range change.Rows.Len() {
+		if err := t.ExpectEntry(spill.EntryOf(change, i)); err != nil {
+			return err
 		}
 	}
-	return t.expected.rows.Add(change)
+	return nil
+}
+
+// ExpectEntry takes one row, or one key that was removed.
+func (t *Table) ExpectEntry(e spill.Entry) error {
+	if !e.Removed {
+		t.expected.sum.add(e.Row, e.Origin.Seq > t.through)
+	}
+	return t.expected.rows.Add(e)
 }
 
 // Rows returns how many rows have been expected.
@@ -85,12 +94,10 @@ func (t *Table) Rows() int64 { return t.expected.sum.rows }
 func (t *Table) Expected(yield func([]data.Value, error) bool) {
 	var row []data.Value
 	wanted := true
-	err := t.expected.rows.Read(func(op data.Op, rows *data.Batch) error {
-		for i := 0; wanted && op != data.Delete && i < rows.Len(); i++ {
-			if rows.Origin(i).Seq <= t.through {
-				row = data.UnpackInto(row[:0], rows.Row(i))
-				wanted = yield(row, nil)
-			}
+	err := t.expected.rows.Each(func(e spill.Entry) error {
+		if wanted && !e.Removed && e.Origin.Seq <= t.through {
+			row = data.UnpackInto(row[:0], e.Text())
+			wanted = yield(row, nil)
 		}
 		return nil
 	})
@@ -106,20 +113,23 @@ func (t *Table) Restate(alter func(rows [][]data.Value) error) error {
 	defer earlier.rows.Close()
 	t.expected = side{}
 	t.unequal = nil
-	return earlier.rows.Read(func(op data.Op, batch *data.Batch) error {
-		rows := make([][]data.Value, batch.Len())
+	return earlier.rows.Drain(t.shape, nil, func(change data.Change) error {
+		rows := make([][]data.Value, change.Rows.Len())
 		for i := range rows {
-			rows[i] = data.UnpackAll(batch.Row(i))
+			rows[i] = data.UnpackAll(change.Rows.Row(i))
 		}
 		if err := alter(rows); err != nil {
 			return err
 		}
-		var altered data.Batch
+		altered := spill.Entry{Removed: change.Op == data.Delete}
 		for i, row := range rows {
-			key := data.PackAll(nil, row[:t.shape.Keys])
-			altered.Add(data.PackAll(key, row[t.shape.Keys:]), len(key), batch.Origin(i))
+			altered.Pack(row, t.shape.Keys)
+			altered.Origin = change.Rows.Origin(i)
+			if err := t.ExpectEntry(altered); err != nil {
+				return err
+			}
 		}
-		return t.Expect(data.Change{Table: t.shape, Op: op, Rows: &altered})
+		return nil
 	})
 }
 
@@ -134,12 +144,12 @@ type Reading struct {
 	From  Scanner
 }
 
-// ReadStoredBeside reads some tables' stored rows while a replay gives them their expected ones.
-func ReadStoredBeside(readings []Reading, replay func() error) error {
+// SumStoredBeside sums some tables' stored rows while a replay gives them their expected ones.
+func SumStoredBeside(readings []Reading, replay func() error) error {
 	var replayFailed atomic.Bool
 	readAll := func() error {
 		for _, r := range readings {
-			if err := r.Table.ReadStored(r.From); err != nil || replayFailed.Load() {
+			if err := r.Table.SumStored(r.From); err != nil || replayFailed.Load() {
 				return err
 			}
 		}
@@ -153,8 +163,15 @@ func ReadStoredBeside(readings []Reading, replay func() error) error {
 	return cmp.Or(replayErr, readErr)
 }
 
-// ReadStored reads the real table, in place of any earlier reading.
-func (t *Table) ReadStored(db Scanner) error {
+// SumStored reads the real table for its sum alone, in place of any earlier reading.
+func (t *Table) SumStored(db Scanner) error {
+	return t.readStored(db, func(spill.Entry) error { return nil })
+}
+
+// ReadStored is SumStored that also keeps the rows. Estimate and Walk need those, unless the table matches.
+func (t *Table) ReadStored(db Scanner) error { return t.readStored(db, t.stored.rows.Add) }
+
+func (t *Table) readStored(db Scanner, keep func(spill.Entry) error) error {
 	t.stored.rows.Close()
 	t.stored.sum = sum{}
 	t.unequal = nil
@@ -162,6 +179,7 @@ func (t *Table) ReadStored(db Scanner) error {
 		return nil
 	}
 	t.storedColumns = slices.DeleteFunc(t.shape.Names(), func(name string) bool { return !t.actual.Has([]string{name}) })
+	var e spill.Entry
 	for row, err := range db.Scan(t.actual, t.storedColumns) {
 		if errors.Is(err, backend.ErrCorrupt) {
 			t.corruption = err
@@ -170,11 +188,11 @@ func (t *Table) ReadStored(db Scanner) error {
 		if err != nil || t.abandoned.Load() {
 			return err
 		}
-		packed, err := t.stored.rows.AddRow(row, t.shape.Keys)
-		if err != nil {
+		e.Pack(row, t.shape.Keys)
+		t.stored.sum.add(e.Row, false)
+		if err := keep(e); err != nil {
 			return err
 		}
-		t.stored.sum.add(packed, false)
 	}
 	return nil
 }
@@ -217,7 +235,7 @@ func (t *Table) findUnequal() error {
 
 // sort returns a side's rows for which keep, unless it is nil, returns true. The file must be
 // closed, even after an error.
-func (t *Table) sort(from *side, keep func(key string) bool) (*spill.File, error) {
+func (t *Table) sort(from *side, keep func(key []byte) bool) (*spill.File, error) {
 	sorted := spill.New(t.shape)
 	return sorted, pipeline.WriteBehind(sorted.Add, func(behind data.Sink) error {
 		return from.rows.Drain(t.shape, keep, func(change data.Change) error {

@@ -4,7 +4,6 @@ import (
 	"hash/maphash"
 	"math"
 
-	"github.com/refold/refold/internal/data"
 	"github.com/refold/refold/internal/spill"
 )
 
@@ -21,14 +20,14 @@ type sum struct {
 
 // add takes a row. A late one, which is not expected yet, makes the sum differ from any stored
 // table's, so that a walk checks its key.
-func (s *sum) add(row string, late bool) {
+func (s *sum) add(row []byte, late bool) {
 	if late {
 		s.low++
 		return
 	}
 	s.rows++
-	s.high += maphash.String(highSeed, row)
-	s.low += maphash.String(lowSeed, row)
+	s.high += maphash.Bytes(highSeed, row)
+	s.low += maphash.Bytes(lowSeed, row)
 }
 
 // buckets holds many sums of 64 bits. A row's key chooses the one that takes it.
@@ -43,22 +42,19 @@ func newBuckets(rows int64) *buckets {
 	return &buckets{sums: make([]uint64, n)}
 }
 
-func (b *buckets) of(key string) *uint64 {
-	return &b.sums[maphash.String(highSeed, key)&uint64(len(b.sums)-1)]
+func (b *buckets) of(key []byte) *uint64 {
+	return &b.sums[maphash.Bytes(highSeed, key)&uint64(len(b.sums)-1)]
 }
 
 // addAll takes a spool's rows. Those that records after through wrote are late.
 func (b *buckets) addAll(spool *spill.Spool, through int64) error {
-	return spool.Read(func(op data.Op, rows *data.Batch) error {
-		if op == data.Delete {
-			return nil
-		}
-		for i := range rows.Len() {
-			hash := uint64(1)
-			if rows.Origin(i).Seq <= through {
-				hash = maphash.String(lowSeed, rows.Row(i))
-			}
-			*b.of(rows.Key(i)) += hash
+	return spool.Each(func(e spill.Entry) error {
+		switch {
+		case e.Removed:
+		case e.Origin.Seq > through:
+			*b.of(e.Key)++
+		default:
+			*b.of(e.Key) += maphash.Bytes(lowSeed, e.Row)
 		}
 		return nil
 	})
@@ -73,7 +69,7 @@ func (b *buckets) less(other *buckets) *buckets {
 }
 
 // has reports whether a key's bucket is not zero.
-func (b *buckets) has(key string) bool { return *b.of(key) != 0 }
+func (b *buckets) has(key []byte) bool { return *b.of(key) != 0 }
 
 // estimate returns how many keys it would take, on average, to leave so few buckets at zero.
 func (b *buckets) estimate() float64 {

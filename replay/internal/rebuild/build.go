@@ -94,7 +94,10 @@ func newBuild(s *catalog.Session, job job) (*build, error) {
 		return nil, err
 	}
 	shares := catalog.WholeShares(job.Projections)
-	pass, err := fold.NewPass(fold.Config{Layout: s.Schema.Layout, Shares: shares, Ground: fold.Nothing{}, BufferRows: job.BufferRows})
+	config := fold.Config{Layout: s.Schema.Layout, Shares: shares, Ground: fold.Nothing{}}
+	config.BufferRows = job.BufferRows
+	config.MemoryBudget = job.MemoryBudget
+	pass, err := fold.NewPass(config)
 	if err != nil {
 		return nil, err
 	}
@@ -208,6 +211,7 @@ func (b *build) close() {
 		p.close()
 	}
 	b.keeper.close()
+	b.replay.Close()
 }
 
 // loader returns the sink that writes the replaced tables' rows to staged tables in tx.

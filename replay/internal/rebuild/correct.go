@@ -93,6 +93,22 @@ func (p *corrector) giveUpIfHopeless(db backend.Querier, rows *data.Batch, head 
 	return err
 }
 
+// sumAndRead is for a table whose stored rows were not summed beside the replay.
+func (p *corrector) sumAndRead(db diff.Scanner) error {
+	if err := p.expected.SumStored(db); err != nil {
+		return err
+	}
+	return p.readIfUnequal(db)
+}
+
+// readIfUnequal reads the stored rows again, if their sum has shown that the diff will need them.
+func (p *corrector) readIfUnequal(db diff.Scanner) error {
+	if p.expected.Matches() {
+		return nil
+	}
+	return p.expected.ReadStored(db)
+}
+
 // giveUpIfLarge readies the whole table for loading, if more rows differ than about limit.
 func (p *corrector) giveUpIfLarge(limit int64) error {
 	differing, err := p.expected.Estimate()

@@ -65,7 +65,7 @@ func (o *operation) tryAndRollBack(ctx context.Context, request Request, try fun
 
 // findBadRecords fails with a BadRecordsError, if there is any such record.
 func findBadRecords(s *catalog.Session, job job) error {
-	found, err := fold.FindBadRecords(s.Ctx, s.History(), s.Head, catalog.WholeShares(job.Projections), maxBadRecords)
+	found, err := fold.FindBadRecords(s.Ctx, s.History(), s.Head, catalog.WholeShares(job.Projections), job.MemoryBudget, maxBadRecords)
 	if len(found) == 0 {
 		return err
 	}

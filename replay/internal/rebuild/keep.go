@@ -40,11 +40,13 @@ func newKeeper(s *catalog.Session, job job) (*keeper, error) {
 
 // read sets aside the live table's rows.
 func (c *mirror) read(db backend.Inspector) error {
+	var e spill.Entry
 	for row, err := range db.Scan(c.From, c.To.Names()) {
 		if err != nil {
 			return err
 		}
-		if _, err := c.rows.AddRow(row, c.To.Keys); err != nil {
+		e.Pack(row, c.To.Keys)
+		if err := c.rows.Add(e); err != nil {
 			return err
 		}
 	}

@@ -129,7 +129,7 @@ func (o *online) checkPages(ctx context.Context, tables []backend.Replacement) e
 // a staged table instead. The rows that writers have added since the replay count as
 // differences here, which can only make it give up sooner.
 func (o *online) replaceIfLarge(ctx context.Context, p *corrector) error {
-	err := o.runner.DB.Transact(ctx, backend.Snapshot, func(s *catalog.Session) error { return p.expected.ReadStored(s.Tx) })
+	err := o.runner.DB.Transact(ctx, backend.Snapshot, func(s *catalog.Session) error { return p.sumAndRead(s.Tx) })
 	if err != nil {
 		return err
 	}

@@ -2,7 +2,6 @@ package rebuild
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"slices"
 
@@ -49,7 +48,7 @@ func runPlain(s *catalog.Session, job job) (Result, error) {
 	return b.result, err
 }
 
-// replayAndRead reads the tables that will be corrected while the replay runs.
+// replayAndRead sums the tables that will be corrected while the replay runs.
 func (b *build) replayAndRead(s *catalog.Session) (err error) {
 	if b.job.Through == history.Start {
 		return nil
@@ -68,7 +67,7 @@ func (b *build) replayAndRead(s *catalog.Session) (err error) {
 			const format = "the rebuild's reader is at record %d, and its writer at %d; nothing was changed, so run it again"
 			return fmt.Errorf(format, reader.Head, s.Head)
 		}
-		return diff.ReadStoredBeside(readings, func() error { return b.replayAll(reader, b.takeRows(s)) })
+		return diff.SumStoredBeside(readings, func() error { return b.replayAll(reader, b.takeRows(s)) })
 	})
 }
 
@@ -92,7 +91,7 @@ func (b *build) correctOrReplace(s *catalog.Session) error {
 	bySize := slices.SortedFunc(slices.Values(b.correctors), func(x, y *corrector) int { return cmp.Compare(x.rows(), y.rows()) })
 	diffAll := func(replace func(*corrector) error) error {
 		for i, p := range bySize {
-			if err := b.diff(s.Ctx, p, replace); err != nil {
+			if err := b.diff(s, p, replace); err != nil {
 				return err
 			}
 			b.job.Meter.Step(int64(i+1), int64(len(bySize)))
@@ -110,8 +109,14 @@ func (b *build) correctOrReplace(s *catalog.Session) error {
 }
 
 // diff finds a corrector's corrections, or else gives it to replace.
-func (b *build) diff(ctx context.Context, p *corrector, replace func(*corrector) error) error {
-	if b.methodFor(p.existing) == plan.CorrectIfQuick && p.whole == nil {
+func (b *build) diff(s *catalog.Session, p *corrector, replace func(*corrector) error) error {
+	if p.whole != nil {
+		return replace(p)
+	}
+	if err := p.readIfUnequal(s.Tx); err != nil {
+		return err
+	}
+	if b.methodFor(p.existing) == plan.CorrectIfQuick {
 		// A correction costs several times as much as a row that is loaded in order.
 		if err := p.giveUpIfLarge(max(fewCorrections, p.expected.Rows()/8)); err != nil {
 			return err
@@ -120,7 +125,7 @@ func (b *build) diff(ctx context.Context, p *corrector, replace func(*corrector)
 	if p.whole != nil {
 		return replace(p)
 	}
-	return p.findCorrections(ctx, nil)
+	return p.findCorrections(s.Ctx, nil)
 }
 
 // replayAll runs the whole pipeline: the cursor ahead, the handlers on this goroutine,

@@ -20,6 +20,7 @@ import (
 // Settings is what a store's options say of its replays.
 type Settings struct {
 	BufferRows      int
+	MemoryBudget    int64
 	Progress        func(done, total int64)              // or nil
 	OverallProgress func(phase string, fraction float64) // or nil
 }

@@ -83,7 +83,7 @@ func (t *tail) diff(s *catalog.Session) error {
 	if err := t.changes.skipNew(s.Tx); err != nil {
 		return err
 	}
-	if err := t.corrector.expected.ReadStored(s.Tx); err != nil {
+	if err := t.corrector.sumAndRead(s.Tx); err != nil {
 		return err
 	}
 	return t.corrector.findCorrections(s.Ctx, func(key string, d diff.Difference) bool {
