@@ -98,7 +98,7 @@ func (r *rebuild) chooseMode(flags *pflag.FlagSet) (mode, error) {
 		case f.Value.String() == "" || f.Value.String() == "[]":
 			err = cli.Usage("--%s needs a value", f.Name)
 		case m.flag != "init" && slices.Contains([]string{"schema", "side-by-side"}, f.Name):
-		case !given(f) || slices.Contains(append(m.with, m.flag, "json", "timeout", "log", "quiet", "progress"), f.Name):
+		case !given(f) || slices.Contains(append(m.with, m.flag, "json", "timeout", "log", "quiet", "progress", "memory"), f.Name):
 		case f.Name == "source":
 			err = cli.Usage("--source needs --init")
 		case f.Name == "records":

@@ -58,6 +58,7 @@ type command struct {
 	schemaFile           string
 	log, tables, against string // other databases
 	worker               string
+	memory               size
 	quiet, progress      bool
 	started              time.Time
 	reports              []*reportFile // that have yet to be written
@@ -81,6 +82,7 @@ func (c *command) main(root *cobra.Command) {
 	root.Flags().StringSliceVar(&c.only, "only", nil, "only these projections, or those of these tables, as `NAME,...`")
 	root.Flags().BoolVar(&c.quiet, "quiet", false, "print a report only if something needs attention")
 	root.Flags().BoolVar(&c.progress, "progress", false, "write lines of progress to stderr, in place of a bar")
+	root.Flags().Var(&c.memory, "memory", "hold up to this `SIZE` of rows in memory, and the rest in temporary files (default 128MiB)")
 	if c.options.SchemaFiles != nil {
 		root.Flags().StringVar(&c.schemaFile, "schema", "", "use the log and the projections that a schema `FILE` declares")
 	}
@@ -108,6 +110,7 @@ func (c *command) open(cmd *cobra.Command, target string, readOnly bool) (*repla
 		OnStale:  replay.LeaveStale,
 		Timeout:  c.Timeout(),
 
+		MemoryBudget:  int64(c.memory),
 		TablesTarget:  c.tables,
 		AgainstTarget: c.against,
 		Worker:        c.worker,
