@@ -222,7 +222,7 @@ func measureCatchUp(target func() string, records int) {
 }
 
 func measureLoneWriter(target func() string) {
-	const second = "second/tally-worker"
+	const second = "release/tally-worker"
 	if !isBuilt(second) {
 		return
 	}

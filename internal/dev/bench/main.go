@@ -19,7 +19,10 @@ import (
 var (
 	ctx = context.Background()
 
-	allParts = []string{"rebuild", "baselines", "commands", "online", "upgrade", "append", "load", "postgres", "carts", "growth", "team"}
+	allParts = []string{
+		"rebuild", "baselines", "commands", "online", "upgrade", "append", "load", "postgres",
+		"carts", "documents", "memory", "growth", "team",
+	}
 
 	sizes   = pflag.IntSlice("sizes", []int{19_457, 100_000, 200_000, 1_000_000}, "records in each generated history")
 	history = pflag.String("history", "", "measure this history `FILE` in place of generated ones")
@@ -48,8 +51,15 @@ func main() {
 			perRecord[n] = measureHistory(file, n) / float64(n)
 			check(os.Remove(file))
 		}
-		if wanted("upgrade") && n >= min(200_000, slices.Max(*sizes)) {
+		isLarge := n >= min(200_000, slices.Max(*sizes))
+		if wanted("upgrade") && isLarge {
 			measureUpgrades(n)
+		}
+		if wanted("documents") && isLarge {
+			measureDocuments(n)
+		}
+		if wanted("memory") && isLarge {
+			measureScatteredState(n)
 		}
 	}
 	if small, large := perRecord[100_000], perRecord[1_000_000]; small > 0 && large > 0 {
@@ -58,6 +68,9 @@ func main() {
 	if wanted("upgrade") {
 		measurePostgresUpgrade(min(200_000, slices.Max(*sizes)))
 		measureEmbedder()
+	}
+	if wanted("memory") {
+		measureWideState(slices.Max(*sizes) * 3 / 5)
 	}
 	if wanted("append") {
 		measureAppends()
@@ -80,7 +93,9 @@ func main() {
 }
 
 // children are what the benchmark runs as processes of its own.
-var children = map[string]func(args []string){"peak": peak, "carts-loop": cartsLoop, "upgrade": upgradeAsLaterBuild}
+var children = map[string]func(args []string){
+	"peak": peak, "carts-loop": cartsLoop, "upgrade": upgradeAsLaterBuild, "state": rebuildState,
+}
 
 func wanted(part string) bool { return slices.Contains(*parts, part) }
 

@@ -10,8 +10,6 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 )
 
@@ -98,21 +96,30 @@ func process(name string, args ...string) func() float64 {
 	return func() float64 { return timed(func() { check(command(name, args...).Run()) }) }
 }
 
-// peak runs a command and prints its peak memory in MiB. It is a small process of
-// its own, because a child's peak starts at its parent's.
+// cost is the most memory that a process held, and all that it wrote to any file, in MiB.
+type cost struct{ peak, written int }
+
+// peak runs a command and prints its cost. It is a small process of its own, because a child's peak
+// starts at its parent's.
 func peak(args []string) {
 	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
 	cmd.Stderr = os.Stderr
 	check(cmd.Run())
-	fmt.Println(peakMiB(cmd.ProcessState))
+	// Linux adds a child's counts to its parent's. Elsewhere nothing is counted.
+	var read, written int
+	counts, _ := os.ReadFile("/proc/self/io")
+	_, _ = fmt.Sscanf(string(counts), "rchar: %d\nwchar: %d", &read, &written)
+	fmt.Println(peakMiB(cmd.ProcessState), written>>20)
 }
 
-// watched is process, which also keeps the highest peak of memory.
-func watched(most *int, name string, args ...string) func() float64 {
+// watched is process, which also keeps the highest cost.
+func watched(most *cost, name string, args ...string) func() float64 {
 	return func() float64 {
 		return timed(func() {
 			out := must(command("bench", append([]string{"peak", filepath.Join(*dir, name)}, args...)...).Output())
-			*most = max(*most, must(strconv.Atoi(strings.TrimSpace(string(out)))))
+			var now cost
+			must(fmt.Sscan(string(out), &now.peak, &now.written))
+			*most = cost{max(most.peak, now.peak), max(most.written, now.written)}
 		})
 	}
 }

@@ -73,16 +73,17 @@ func measureHistory(file string, size int) float64 {
 
 // measureCommands times whole processes.
 func measureCommands(path, file string) {
-	var peaks [4]int
+	var peaks [5]cost
 	contenders := []contender{
 		{"rebuild", watched(&peaks[0], "rebuild-projections", path)},
 		{"compare", watched(&peaks[1], "replay-and-compare", path)},
 		{"import", func() float64 { return watched(&peaks[2], "agent-bus", "--db", fresh("import.db"), "import", file)() }},
 		{"export", watched(&peaks[3], "agent-bus", "--db", path, "export")},
+		{"online", watched(&peaks[4], "rebuild-projections", path, "--online")},
 	}
 	t := alternate(*runs, nil, contenders...)
 	for i, c := range contenders {
-		fmt.Printf("  command: %-8s %7.3f s  %.2f× the rebuild, peak %d MiB\n", c.name, t[c.name], t[c.name]/t["rebuild"], peaks[i])
+		fmt.Printf("  command: %-8s %7.3f s  %.2f× the rebuild, peak %d MiB\n", c.name, t[c.name], t[c.name]/t["rebuild"], peaks[i].peak)
 	}
 	if *history != "" {
 		return

@@ -32,7 +32,7 @@ func isBuilt(name string) bool {
 	return err == nil
 }
 
-// baseline returns the path of one of the first release's commands, or else of this build's.
+// baseline returns the path of one of the second release's commands, or else of this build's.
 func baseline(command string) string {
 	if isBuilt("release") {
 		return filepath.Join("release", command)
@@ -53,42 +53,53 @@ func (s upgradeStore) importHistory(size int) {
 	check(os.Remove(file))
 }
 
-// after returns a contender's run, which first makes some changes, and then times a command.
-func (s upgradeStore) after(changes, name string, flags ...string) func() float64 {
+// after returns a contender's run, which first makes some changes.
+func (s upgradeStore) after(changes string, run func() float64) func() float64 {
 	return func() float64 {
 		db := s.connect()
 		must(db.ExecContext(ctx, changes))
 		must(db.ExecContext(ctx, s.settle))
 		check(db.Close())
-		return process(name, append(flags, s.target)...)()
+		return run()
 	}
 }
 
-func (s upgradeStore) upgradeAfter(change string) func() float64 {
-	return s.after(makeStale+"; "+change, "rebuild-projections", "--if-stale")
+// storeJob is a command on the store, after some changes to it.
+type storeJob struct {
+	name, changes, command string
+	flags                  []string
 }
 
-// measureUpgrades times whole processes.
+func upgradeOf(what, change string) storeJob {
+	return storeJob{"an upgrade of " + what, makeStale + "; " + change, "rebuild-projections", []string{"--if-stale"}}
+}
+
+// race times whole processes of this build and of the baseline, on each job.
+func (s upgradeStore) race(jobs ...storeJob) {
+	for _, job := range jobs {
+		var now, before cost
+		args := append([]string{s.target}, job.flags...)
+		t := alternate(*runs, identical(s.connect, tableNames()...),
+			contender{"baseline", s.after(job.changes, watched(&before, baseline(job.command), args...))},
+			contender{"this", s.after(job.changes, watched(&now, job.command, args...))})
+		const format = "  %-28s %7.3f s  %.2f× its time, peak %d MiB; writes %d MiB, and it %d MiB\n"
+		fmt.Printf(format, job.name, t["this"], t["this"]/t["baseline"], now.peak, now.written, before.written)
+	}
+}
+
 func measureUpgrades(size int) {
 	path := fresh("upgrade.db")
 	store := upgradeStore{target: path, connect: func() *sql.DB { return plain(path, "OFF") }, settle: "SELECT 1"}
 	store.importHistory(size)
-	contenders := []contender{
-		{"baseline rebuild", process(baseline("rebuild-projections"), path)},
-		{"an upgrade of no row", store.upgradeAfter("")},
-		{"an upgrade of 1% of a table", store.upgradeAfter(changeOnePercent)},
-		{"an upgrade of every row", store.upgradeAfter(changeEveryTable)},
-		{"a rebuild", process("rebuild-projections", path)},
-		{"baseline comparison", process(baseline("replay-and-compare"), path)},
-		{"a comparison", process("replay-and-compare", path)},
-	}
-	t := alternate(*runs, identical(store.connect, tableNames()...), contenders...)
 	fmt.Printf("\n%d records, against %s\n", size, baseline("rebuild-projections"))
-	for _, c := range contenders[1:5] {
-		fmt.Printf("  %-28s %7.3f s  %.2f× its rebuild\n", c.name, t[c.name], t[c.name]/t["baseline rebuild"])
-	}
-	fmt.Printf("  %-28s %7.3f s  %.2f× its comparison\n", "a comparison", t["a comparison"], t["a comparison"]/t["baseline comparison"])
-	fmt.Printf("  an upgrade of no row writes %d KiB to the database\n", walBytes(store.connect(), path, store.upgradeAfter(""))>>10)
+	store.race(
+		storeJob{name: "a comparison", changes: "SELECT 1", command: "replay-and-compare"},
+		upgradeOf("no row", ""),
+		upgradeOf("1% of a table", changeOnePercent),
+		upgradeOf("every row", changeEveryTable),
+		storeJob{name: "a rebuild", changes: "SELECT 1", command: "rebuild-projections"})
+	upgrade := store.after(makeStale, process("rebuild-projections", path, "--if-stale"))
+	fmt.Printf("  an upgrade of no row writes %d KiB to the database\n", walBytes(store.connect(), path, upgrade)>>10)
 	if size == slices.Max(*sizes) {
 		measureOnlineUpgrade(path)
 	}
@@ -102,10 +113,8 @@ func measurePostgresUpgrade(size int) {
 	target := inSchema(url)
 	store := upgradeStore{target: target, connect: func() *sql.DB { return must(sql.Open("pgx", target)) }, settle: "VACUUM ANALYZE"}
 	store.importHistory(size)
-	t := alternate(*runs, identical(store.connect, tableNames()...),
-		contender{"baseline", store.after("SELECT 1", baseline("rebuild-projections"))}, contender{"upgrade", store.upgradeAfter("")})
-	fmt.Printf("\nPostgreSQL, %d records\n  an upgrade of no row %.3f s  %.2f× the rebuild by %s\n",
-		size, t["upgrade"], t["upgrade"]/t["baseline"], baseline("rebuild-projections"))
+	fmt.Printf("\nPostgreSQL, %d records, against %s\n", size, baseline("rebuild-projections"))
+	store.race(upgradeOf("no row", ""))
 }
 
 // measureOnlineUpgrade has this process append, while a later build upgrades beside it.
@@ -144,10 +153,10 @@ func measureEmbedder() {
 	t := alternate(7**runs, nil, sends("baseline", baseline("embedder")), sends("this", "embedder"))
 	fmt.Printf("\nagainst %s\n  a live append takes %.2f× its time\n", baseline("embedder"), t["this"]/t["baseline"])
 	rows := strconv.Itoa(2 * slices.Max(*sizes))
-	var before, now int
+	var before, now cost
 	watched(&before, baseline("embedder"), "keep", fresh("keep.db"), rows)()
 	watched(&now, "embedder", "keep", fresh("keep.db"), rows)()
-	fmt.Printf("  with %s Keep rows the peak is %d MiB, and its peak %d MiB\n", rows, now, before)
+	fmt.Printf("  with %s Keep rows the peak is %d MiB, and its peak %d MiB\n", rows, now.peak, before.peak)
 }
 
 // walBytes returns what work writes to a SQLite file. An open snapshot keeps it all in the WAL.
