@@ -32,11 +32,12 @@ type jsonReader struct {
 	// dicts has some that were made earlier, of which the first few are in use.
 	dicts      []*starlark.Dict
 	dictsInUse int
-	// recent has some strings that were made earlier, since most names and many values repeat.
-	recent [256]starlark.Value
+	// names has some members' names that were read earlier, by a hash of how they start.
+	names [256]struct {
+		quoted string
+		name   starlark.Value
+	}
 }
-
-const longestRecent = 16
 
 // newDict spares the allocator, since even an empty dict takes half a kilobyte.
 func (r *jsonReader) newDict() *starlark.Dict {
@@ -93,10 +94,12 @@ func (r *jsonReader) check(text string) error {
 
 // peek returns the first byte of the next token. In valid text, commas and colons say no more than spaces do.
 func (r *jsonReader) peek() byte {
-	for r.text[r.at] <= ' ' || r.text[r.at] == ',' || r.text[r.at] == ':' {
-		r.at++
+	for at := r.at; ; at++ {
+		if c := r.text[at]; c > ' ' && c != ',' && c != ':' {
+			r.at = at
+			return c
+		}
 	}
-	return r.text[r.at]
 }
 
 func (r *jsonReader) readValue() (starlark.Value, error) {
@@ -123,7 +126,7 @@ func (r *jsonReader) readValue() (starlark.Value, error) {
 func (r *jsonReader) readObject() (starlark.Value, error) {
 	object := r.newDict()
 	for r.at++; r.peek() != '}'; {
-		name := r.readString()
+		name := r.readName()
 		value, err := r.readValue()
 		if err != nil {
 			return nil, err
@@ -152,10 +155,8 @@ func (r *jsonReader) readArray() (starlark.Value, error) {
 
 func (r *jsonReader) readString() starlark.Value {
 	text, start, escaped := r.text, r.at, false
-	var hash uint8
 	end := start + 1
 	for ; text[end] != '"'; end++ {
-		hash = 31*hash + text[end]
 		if text[end] == '\\' {
 			escaped = true
 			end++
@@ -166,26 +167,36 @@ func (r *jsonReader) readString() starlark.Value {
 		unquoted, _ := jsontext.AppendUnquote(nil, text[start:r.at]) // It reports only half a surrogate pair.
 		return starlark.String(unquoted)
 	}
-	found := starlark.String(text[start+1 : end])
-	if len(found) > longestRecent {
-		return found
+	return starlark.String(text[start+1 : end])
+}
+
+// readName spares an allocation for a name that has come before, as most have.
+func (r *jsonReader) readName() starlark.Value {
+	rest := r.text[r.at:]
+	known := &r.names[(rest[1]*31+rest[2])*31+rest[3]]
+	if known.name != nil && strings.HasPrefix(rest, known.quoted) {
+		r.at += len(known.quoted)
+		return known.name
 	}
-	if recent, isSet := r.recent[hash].(starlark.String); !isSet || recent != found {
-		r.recent[hash] = starlark.String(strings.Clone(string(found))) // A copy keeps no long text alive.
-	}
-	return r.recent[hash]
+	start := r.at
+	name, _ := starlark.AsString(r.readString())
+	known.quoted = strings.Clone(r.text[start:r.at]) // Copies keep no long text alive.
+	known.name = starlark.String(strings.Clone(name))
+	return known.name
 }
 
 func (r *jsonReader) readNumber() (starlark.Value, error) {
-	start, isWhole := r.at, true
-	for r.at++; r.at < len(r.text); r.at++ {
-		if c := r.text[r.at]; c == '.' || c == 'e' || c == 'E' || c == '+' || c == '-' {
+	text, isWhole := r.text[r.at:], true
+	for i := 1; i < len(text); i++ {
+		switch c := text[i]; {
+		case '0' <= c && c <= '9':
+		case c == '.' || c == 'e' || c == 'E' || c == '+' || c == '-':
 			isWhole = false
-		} else if c < '0' || c > '9' {
-			break
+		default:
+			text = text[:i]
 		}
 	}
-	text := r.text[start:r.at]
+	r.at += len(text)
 	switch {
 	case isWhole:
 		return parseInt(text), nil

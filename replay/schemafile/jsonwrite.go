@@ -25,8 +25,9 @@ type jsonWriter struct {
 }
 
 type member struct {
-	name  string
-	value starlark.Value
+	name    string
+	value   starlark.Value
+	isPlain bool
 }
 
 // plainDepth is deeper than any usual document, and ends a value that holds itself.
@@ -96,13 +97,28 @@ func (w *jsonWriter) writeNumber(number starlark.Value) bool {
 }
 
 func (w *jsonWriter) writeString(s string) bool {
-	for i := range len(s) {
-		if c := s[i]; c < ' ' || c > '~' || c == '"' || c == '\\' {
-			w.text, _ = jsontext.AppendQuote(w.text, s) // The next line checks for more than it does.
-			return data.CheckText(s) == nil
-		}
+	if !isPlain(s) {
+		w.text, _ = jsontext.AppendQuote(w.text, s) // The next line checks for more than it does.
+		return data.CheckText(s) == nil
 	}
 	w.text = append(append(append(w.text, '"'), s...), '"')
+	return true
+}
+
+// plainBytes has those that are ASCII, and need no escape.
+var plainBytes = func() (plain [256]bool) {
+	for c := ' '; c <= '~'; c++ {
+		plain[c] = c != '"' && c != '\\'
+	}
+	return plain
+}()
+
+func isPlain(s string) bool {
+	for i := range len(s) {
+		if !plainBytes[s[i]] {
+			return false
+		}
+	}
 	return true
 }
 
@@ -130,15 +146,15 @@ func (w *jsonWriter) writeDict(dict *starlark.Dict, depth int) bool {
 	if len(members) < dict.Len() {
 		return false
 	}
-	slices.SortFunc(members, func(a, b member) int { return strings.Compare(a.name, b.name) })
+	if !inOrder(members) { // Most were read from canonical text.
+		slices.SortFunc(members, func(a, b member) int { return strings.Compare(a.name, b.name) })
+	}
 	w.text = append(w.text, '{')
 	for i, m := range members {
 		if i > 0 {
 			w.text = append(w.text, ',')
 		}
-		isText := w.writeString(m.name)
-		w.text = append(w.text, ':')
-		if !isText || !w.write(m.value, depth+1) {
+		if !w.writeName(m) || !w.write(m.value, depth+1) {
 			return false
 		}
 	}
@@ -147,13 +163,33 @@ func (w *jsonWriter) writeDict(dict *starlark.Dict, depth int) bool {
 	return true
 }
 
+func inOrder(members []member) bool {
+	for i := 1; i < len(members); i++ {
+		if before, name := members[i-1].name, members[i].name; before == "" || name == "" || before[0] >= name[0] && before > name {
+			return false
+		}
+	}
+	return true
+}
+
+func (w *jsonWriter) writeName(m member) bool {
+	if m.isPlain {
+		w.text = append(append(append(w.text, '"'), m.name...), '"', ':')
+		return true
+	}
+	isText := w.writeString(m.name)
+	w.text = append(w.text, ':')
+	return isText
+}
+
 // addMember stops at a key that the writer cannot take.
 func (w *jsonWriter) addMember(key, value starlark.Value) bool {
 	name, isString := key.(starlark.String)
-	if !isString || !sortsByBytes(string(name)) {
+	m := member{name: string(name), value: value, isPlain: isPlain(string(name))}
+	if !isString || !m.isPlain && !sortsByBytes(m.name) {
 		return false
 	}
-	w.members = append(w.members, member{string(name), value})
+	w.members = append(w.members, m)
 	return true
 }
 
