@@ -76,6 +76,18 @@ func withCoveringPattern(ctx context.Context, b *bus.Bus, refusal error) error {
 	return refusal
 }
 
+// warnIfStillHeld warns if another of the agent's own claims keeps others from what it has released.
+func (a *app) warnIfStillHeld(ctx context.Context, b *bus.Bus, release bus.Record) {
+	if len(release.Resources) == 0 {
+		return
+	}
+	holders, _ := b.Holders(ctx, release.Resources...)
+	if own := slices.DeleteFunc(holders, func(h bus.Holder) bool { return h.Agent != release.From }); len(own) > 0 {
+		message := "others are still kept out, since " + listHolders(own) + "; release that too, and claim again what you still need"
+		a.Warn("still_held", message, map[string]any{"seq": release.Seq, "holders": own})
+	}
+}
+
 // warnIfLost warns if a retry has returned a claim that no longer holds all its resources.
 func (a *app) warnIfLost(ctx context.Context, b *bus.Bus, claim bus.Record) {
 	holders, err := b.Holders(ctx, claim.Resources...)
@@ -114,6 +126,7 @@ func (a *app) release() *cobra.Command {
 			if err == nil && release.Seq == 0 && r.HeldBy != "" {
 				a.Warn("nothing_held", r.HeldBy+" holds nothing; agent-bus who lists the holders", nil)
 			}
+			a.warnIfStillHeld(ctx, b, release)
 			return release, withCoveringPattern(ctx, b, err)
 		})
 	})
