@@ -53,7 +53,7 @@ func (m member) fire(code int, agent, event, more string, says ...string) string
 	payload := filepath.Join(m.t.TempDir(), "event.json")
 	const format = `{"session_id":"s1","transcript_path":"/t.jsonl","cwd":%q,"hook_event_name":%q,%s}`
 	Check(m.t, os.WriteFile(payload, fmt.Appendf(nil, format, m.dir, event, more), 0o600))
-	return m.sh(code, entries[len(entries)-1].Hooks[0].Command+" < '"+payload+"'", says...)
+	return m.sh(code, "exec < '"+payload+"'; "+entries[len(entries)-1].Hooks[0].Command, says...)
 }
 
 func (m member) editInClaude(code int, path string, says ...string) string {

@@ -32,9 +32,10 @@ func (a *app) guardCommit(ctx context.Context) error {
 	if a.agent == "" {
 		return nil
 	}
-	if err := a.locateForHook(".", ""); err != nil || a.db == "" {
+	if err := a.locateForHook("."); err != nil || a.db == "" {
 		return err
 	}
+	a.takeWorktreesName()
 	agent, err := bus.AgentName(a.agent)
 	if err != nil {
 		return err

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/refold/refold/bus"
 	"github.com/refold/refold/internal/cli"
 	"github.com/refold/refold/replay"
@@ -30,25 +32,67 @@ func (a *app) changedResource(file string) (string, error) {
 	return resource, err
 }
 
-// claimForEdit blocks the edit unless the agent then holds the file.
-func (a *app) claimForEdit(ctx context.Context, file string, ttl time.Duration) error {
-	resource, err := a.changedResource(file)
-	if errors.Is(err, bus.ErrOutsideRoot) {
+// editedResources leaves out the files that are outside the repository.
+func (a *app) editedResources(files []string) (resources []string, _ error) {
+	for _, file := range files {
+		resource, err := a.changedResource(file)
+		if errors.Is(err, bus.ErrOutsideRoot) {
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		resources = append(resources, resource)
+	}
+	return resources, nil
+}
+
+// claimForEdit blocks the edit unless the agent then holds its files, and knows that it had lost any of them.
+func (h *hookCall) claimForEdit(ctx context.Context) error {
+	if h.session.Watch.mayHaveLost(h.resources) {
+		return block("this edit was not made.\n%sThen try again.", h.session.Watch.takeNews())
+	}
+	var wanted int
+	err := h.bus.Store().Write(ctx, func(tx *replay.Tx) error {
+		for wanted = range h.resources {
+			if err := h.claimForAtLeast(ctx, tx, h.resources[wanted], h.ttl); err != nil {
+				return err
+			}
+		}
 		return nil
-	}
-	if err == nil {
-		err = a.claimForAtLeast(ctx, resource, ttl)
-	}
-	if err == nil {
-		return nil
-	}
+	})
 	conflicts := bus.Conflicts(err)
 	if conflicts == nil {
-		return block("%s could not be claimed, so another agent may be editing it: %v", file, err)
+		return err
 	}
-	const format = "do not edit %s now: %s\nWork on something else, ask with `agent-bus send %s TEXT --type question`, " +
-		"or wait with `agent-bus claim %s --wait 5m`."
-	return block(format, resource, listHolders(conflicts), cli.ShellWord(conflicts[0].Agent), cli.ShellPath(file))
+	const format = "do not edit %s now: %s\nWork on something else, or ask with `agent-bus send %s TEXT --type question` " +
+		"and then wait with `agent-bus claim %s --wait 5m`."
+	resource := h.resources[wanted]
+	file := slices.IndexFunc(h.event.files, func(file string) bool { return strings.HasSuffix(file, resource) })
+	return block(format, resource, listHolders(conflicts), cli.ShellWord(conflicts[0].Agent), cli.ShellPath(h.event.files[max(file, 0)]))
+}
+
+// keepClaims learns what has become of the agent's claims, and renews those that hooks made. So they last while
+// it works, and end by themselves if it stops.
+func (h *hookCall) keepClaims(ctx context.Context) error {
+	w := &h.session.Watch
+	if err := w.catchUp(ctx, h.bus, h.session.Agent); err != nil {
+		return err
+	}
+	if len(w.dueForRenewal()) == 0 {
+		return nil
+	}
+	return h.bus.Store().Write(ctx, func(tx *replay.Tx) error {
+		if err := w.readOn(&tx.Snapshot, h.session.Agent); err != nil { // It may just have released one.
+			return err
+		}
+		for _, resource := range w.dueForRenewal() {
+			if err := h.claimForAtLeast(ctx, tx, resource, w.Held[resource].Length); err != nil && bus.Conflicts(err) == nil {
+				return err
+			}
+		}
+		return nil
+	})
 }
 
 func listHolders(holders []bus.Holder) string {
@@ -60,35 +104,34 @@ func listHolders(holders []bus.Holder) string {
 }
 
 // claimForAtLeast appends nothing if a lease that the agent has already lasts as long.
-func (a *app) claimForAtLeast(ctx context.Context, resource string, ttl time.Duration) error {
-	agent, err := bus.AgentName(a.agent)
+func (h *hookCall) claimForAtLeast(ctx context.Context, tx *replay.Tx, resource string, ttl time.Duration) error {
+	b, agent := h.bus.In(tx), h.session.Agent
+	holders, err := b.Holders(ctx, resource)
 	if err != nil {
 		return err
 	}
-	b, err := a.open(ctx, writes)
-	if err != nil {
-		return err
+	isOthers := func(h bus.Holder) bool { return h.Agent != agent }
+	isLonger := func(h bus.Holder) bool { return h.Until.IsZero() || ttl > 0 && h.Until.After(tx.Now().Add(ttl)) }
+	if slices.ContainsFunc(holders, isLonger) && !slices.ContainsFunc(holders, isOthers) {
+		return nil
 	}
-	return b.Store().Write(ctx, func(tx *replay.Tx) error {
-		holders, err := b.In(tx).Holders(ctx, resource)
-		if err != nil {
-			return err
-		}
-		isOthers := func(h bus.Holder) bool { return h.Agent != agent }
-		isLonger := func(h bus.Holder) bool { return h.Until.IsZero() || ttl > 0 && h.Until.After(tx.Now().Add(ttl)) }
-		if slices.ContainsFunc(holders, isLonger) && !slices.ContainsFunc(holders, isOthers) {
-			return nil
-		}
-		_, err = b.In(tx).Claim(ctx, bus.Claim{Agent: agent, Resources: []string{resource}, TTL: ttl})
-		return err
-	})
+	operation := hookOperation + uuid.Must(uuid.NewV7()).String()
+	_, err = b.Claim(ctx, bus.Claim{Agent: agent, Resources: []string{resource}, TTL: ttl, Operation: operation})
+	return err
 }
 
-func (a *app) releaseAll(ctx context.Context) error {
-	b, err := a.open(ctx, writes)
-	if err != nil {
-		return err
+// activeChannel has each agent from the start of its session to the end.
+const activeChannel = "#active"
+
+// depart releases all that some agents hold, and takes them off the channel of those that are active.
+func depart(ctx context.Context, b *bus.Bus, agents []string) error {
+	for _, agent := range agents {
+		if _, err := b.Release(ctx, bus.Release{Agent: agent, All: true}); err != nil {
+			return err
+		}
+		if _, err := b.Leave(ctx, agent, activeChannel); err != nil {
+			return err
+		}
 	}
-	_, err = b.Release(ctx, bus.Release{Agent: a.agent, All: true})
-	return err
+	return nil
 }

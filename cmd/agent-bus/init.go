@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os/exec"
 	"path/filepath"
 	"strings"
 
@@ -22,40 +21,56 @@ func (a *app) initialiser() *cobra.Command {
 		args:    cobra.NoArgs,
 		needs:   writes | findsItsOwnBus,
 	}, func(ctx context.Context, open opener, _ []string) error {
-		repository, found := findRepository(".")
-		if !found {
-			return cli.Usage("this is not within a git worktree; go to one, or give each verb its bus with --db")
-		}
-		// A file of a submodule must not have two buses.
-		for outer, found := repository.outer(); found; outer, found = outer.outer() {
-			if strings.HasPrefix(repository.gitDir, outer.gitDir+string(filepath.Separator)) {
-				repository = outer
-			}
+		repository, err := outermostRepository()
+		if err != nil {
+			return err
 		}
 		// Every file is read first, so that a bad one leaves all of them as they are.
-		edits, err := planHooks(ctx, hooks)
+		edits, err := installing.planAll(ctx, hooks)
 		if err != nil {
 			return err
 		}
 		if err := a.setUpBus(repository, open); err != nil {
 			return err
 		}
-		for _, e := range edits {
-			if err := e.write(); err != nil {
-				return err
-			}
-			if e.warning != "" {
-				a.Warn("hook_may_not_run", e.warning, map[string]any{"file": e.Path})
-			}
+		if err := a.apply(edits, "hook_may_not_run"); err != nil {
+			return err
 		}
-		if _, err := exec.LookPath("agent-bus"); err != nil && len(edits) > 0 {
-			a.Warn("not_on_path", "the hooks run agent-bus, which is not on the PATH; put it there before you start an agent", nil)
+		if !isOnPath("agent-bus") && len(edits) > 0 {
+			a.Warn("not_on_path", notOnPath, nil)
 		}
 		return a.printSetUp(edits)
 	})
-	cmd.Flags().StringSliceVar(&hooks, "hooks", nil, "also install hooks for `NAME,...`: claude, gemini or git")
-	complete(cmd, "hooks", "claude", "gemini", "git")
+	cmd.Flags().StringSliceVar(&hooks, "hooks", nil, "also install hooks for `NAME,...`: "+strings.Join(hookNames(), ", "))
+	complete(cmd, "hooks", hookNames()...)
 	return cmd
+}
+
+// outermostRepository passes over a submodule, since a file must not have two buses.
+func outermostRepository() (gitRepository, error) {
+	repository, found := findRepository(".")
+	if !found {
+		return repository, cli.Usage("this is not within a git worktree; go to one, or give each verb its bus with --db")
+	}
+	for outer, found := repository.outer(); found; outer, found = outer.outer() {
+		if strings.HasPrefix(repository.gitDir, outer.gitDir+string(filepath.Separator)) {
+			repository = outer
+		}
+	}
+	return repository, nil
+}
+
+// apply writes some edits, and gives their warnings under one code.
+func (a *app) apply(edits []edit, code string) error {
+	for _, e := range edits {
+		if err := e.write(); err != nil {
+			return err
+		}
+		if e.warning != "" {
+			a.Warn(code, e.warning, map[string]any{"file": e.Path})
+		}
+	}
+	return nil
 }
 
 // setUpBus keeps the bus that the repository has, unless another is given.
@@ -84,16 +99,19 @@ func (a *app) setUpBus(repository gitRepository, open opener) error {
 	return repository.setTarget(a.db)
 }
 
+func (a *app) printEdits(edits []edit) error {
+	return cli.WriteJSON(cli.Stdout, struct {
+		DB    string `json:"db"`
+		Hooks []edit `json:"hooks"`
+	}{cli.HidePasswords(a.db), append([]edit{}, edits...)})
+}
+
 func (a *app) printSetUp(edits []edit) error {
-	target := cli.HidePasswords(a.db)
 	if a.piped() {
-		return cli.WriteJSON(cli.Stdout, struct {
-			DB    string `json:"db"`
-			Hooks []edit `json:"hooks"`
-		}{target, append([]edit{}, edits...)})
+		return a.printEdits(edits)
 	}
 	out := cli.NewTable(cli.Stdout)
-	out.Row("every worktree uses the bus " + target)
+	out.Row("every worktree uses the bus " + cli.HidePasswords(a.db))
 	for _, e := range edits {
 		if len(e.Added) == 0 {
 			out.Row("unchanged: " + e.Path)
@@ -104,6 +122,6 @@ func (a *app) printSetUp(edits []edit) error {
 	if len(edits) > 0 {
 		out.Row("run this again after you add a worktree, or commit the settings")
 	}
-	out.Row("start each agent with a name of its own in AGENT_BUS_AS; without one, the hooks do nothing")
+	out.Row("start each agent with a name of its own: agent-bus run NAME -- COMMAND")
 	return out.Flush()
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -14,19 +15,41 @@ import (
 
 const hookCommand = "agent-bus hook"
 
-// edit is a file that is to run the hook at some more events.
+// edit is a file that is to run the hook at more events, or at fewer.
 type edit struct {
-	Path  string   `json:"file"`
-	Added []string `json:"added"`
+	Path    string   `json:"file"`
+	Added   []string `json:"added"`
+	Removed []string `json:"removed,omitempty"`
 
-	content []byte
-	mode    fs.FileMode // if it is new
-	warning string      // of why the hook may not run
+	content   []byte      // nil if the file is to go
+	mode      fs.FileMode // if it is new
+	installed bool        // it runs the hook now, at some event
+	warning   string      // of why the hook may not run, or of what could not be removed
+}
+
+// planner returns the edit of one program's hooks in one worktree.
+type planner struct {
+	guard    func(ctx context.Context, worktree string) (edit, error)
+	settings func(agent codingAgent, path string) (edit, error)
+}
+
+var installing = planner{planGuard, planSettings}
+
+// hookNames returns all that --hooks takes.
+func hookNames() (names []string) {
+	for _, agent := range codingAgents {
+		names = append(names, agent.name)
+	}
+	return append(names, "git")
 }
 
 func (e edit) write() error {
-	if len(e.Added) == 0 {
+	if len(e.Added)+len(e.Removed) == 0 {
 		return nil
+	}
+	if e.content == nil {
+		defer os.Remove(filepath.Dir(e.Path)) //nolint:errcheck // It stays if it holds anything else.
+		return os.Remove(e.Path)
 	}
 	if err := os.MkdirAll(filepath.Dir(e.Path), 0o777); err != nil {
 		return err
@@ -34,8 +57,8 @@ func (e edit) write() error {
 	return cli.ReplaceFile(e.Path, e.content, e.mode)
 }
 
-// planHooks returns the edits that install some hooks in every worktree.
-func planHooks(ctx context.Context, names []string) ([]edit, error) {
+// planAll returns the edits of some hooks in every worktree.
+func (p planner) planAll(ctx context.Context, names []string) ([]edit, error) {
 	if len(names) == 0 {
 		return nil, nil
 	}
@@ -51,7 +74,7 @@ func planHooks(ctx context.Context, names []string) ([]edit, error) {
 			folders = withSubmodules(ctx, worktrees)
 		}
 		for _, folder := range folders {
-			planned, err := planHook(ctx, name, folder)
+			planned, err := p.plan(ctx, name, folder)
 			if err != nil {
 				return nil, err
 			}
@@ -89,14 +112,31 @@ func withSubmodules(ctx context.Context, worktrees []string) []string {
 	return all
 }
 
-func planHook(ctx context.Context, name, worktree string) (edit, error) {
+func (p planner) plan(ctx context.Context, name, worktree string) (edit, error) {
 	if name == "git" {
-		return planGuard(ctx, worktree)
+		return p.guard(ctx, worktree)
 	}
-	for _, agent := range codingAgents {
-		if agent.name == name {
-			return planSettings(agent, filepath.Join(worktree, agent.settings))
-		}
+	agent, known := agentNamed(name)
+	if !known {
+		return edit{}, cli.Usage("--hooks takes %s, and not %q", strings.Join(hookNames(), ", "), name)
 	}
-	return edit{}, cli.Usage("--hooks takes claude, gemini and git, and not %q", name)
+	return p.settings(agent, filepath.Join(worktree, agent.settings))
+}
+
+const addedByHand = "%s still runs " + hookCommand + ", in a line that init did not write; remove that by hand"
+
+// readIfAny takes a missing file for an empty one.
+func readIfAny(path string) ([]byte, error) {
+	text, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return text, err
+}
+
+const notOnPath = "the hooks run agent-bus, which is not on the PATH; put it there before you start an agent"
+
+func isOnPath(program string) bool {
+	_, err := exec.LookPath(program)
+	return err == nil
 }

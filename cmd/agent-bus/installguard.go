@@ -22,8 +22,11 @@ var (
 	runsGuard = regexp.MustCompile(`(?m)^[^#\n]*agent-bus\W+hook\W+pre-commit`)
 )
 
-// planGuard puts the guard first in an existing script, which may end with an exit or an exec.
-func planGuard(ctx context.Context, worktree string) (edit, error) {
+// emptyScript is what the guard is added to where there is no script.
+const emptyScript = "#!/bin/sh\n"
+
+// findGuard returns an edit that changes nothing in a worktree's pre-commit script.
+func findGuard(ctx context.Context, worktree string) (edit, error) {
 	paths, err := git(ctx, "-C", worktree, "rev-parse", "--path-format=absolute", "--git-path", "hooks/pre-commit", "--git-common-dir")
 	if err != nil {
 		return edit{}, fmt.Errorf("%w; check core.hooksPath. Nothing was changed", err)
@@ -31,6 +34,15 @@ func planGuard(ctx context.Context, worktree string) (edit, error) {
 	e := edit{Path: paths[0], Added: []string{}, mode: 0o777}
 	if filepath.Dir(e.Path) != filepath.Join(paths[1], "hooks") {
 		e.warning = "core.hooksPath puts the guard in " + e.Path + "; see that later worktrees get it, and that no other tool writes over it"
+	}
+	return e, nil
+}
+
+// planGuard puts the guard first in an existing script, which may end with an exit or an exec.
+func planGuard(ctx context.Context, worktree string) (edit, error) {
+	e, err := findGuard(ctx, worktree)
+	if err != nil {
+		return e, err
 	}
 	script, err := readHookScript(e.Path)
 	if err != nil || runsGuard.Match(script) {
@@ -47,12 +59,34 @@ func planGuard(ctx context.Context, worktree string) (edit, error) {
 	return e, nil
 }
 
+func planGuardsRemoval(ctx context.Context, worktree string) (edit, error) {
+	e, err := findGuard(ctx, worktree)
+	if err != nil {
+		return e, err
+	}
+	script, err := readIfAny(e.Path)
+	before, after, found := bytes.Cut(script, []byte(guardLine+"\n"))
+	rest := append(slices.Clone(before), after...)
+	e.installed = runsGuard.Match(script)
+	e.warning = ""
+	if found {
+		e.Removed = []string{"pre-commit"}
+	}
+	if string(rest) != emptyScript {
+		e.content = rest
+	}
+	if runsGuard.Match(rest) {
+		e.warning = fmt.Sprintf(addedByHand, e.Path)
+	}
+	return e, err
+}
+
 // readHookScript returns an empty script if there is none.
 func readHookScript(path string) ([]byte, error) {
 	info, err := os.Stat(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return []byte("#!/bin/sh\n"), nil
+		return []byte(emptyScript), nil
 	case err == nil && info.Mode()&0o100 == 0 && runtime.GOOS != "windows":
 		return nil, fmt.Errorf("git does not run %s, since it is not executable; make it so, or remove it. Nothing was changed", path)
 	}

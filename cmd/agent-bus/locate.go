@@ -28,11 +28,15 @@ func (a *app) locate(need needs) error {
 	if a.agent == "" && need&actsForAgent != 0 {
 		return cli.Usage("give the agent with --as, or set AGENT_BUS_AS")
 	}
+	if need&actsForAgent != 0 {
+		a.takeWorktreesName()
+	}
 	return nil
 }
 
 func (a *app) readVariables() {
 	a.db = cmp.Or(a.db, os.Getenv("AGENT_BUS_DB"))
+	a.inheritsName = a.agent == ""
 	a.agent = cmp.Or(a.agent, os.Getenv("AGENT_BUS_AS"))
 	a.root = cmp.Or(a.root, os.Getenv("AGENT_BUS_ROOT"))
 	a.Database = a.db

@@ -20,6 +20,7 @@ type app struct {
 	cli.App
 	db, agent, root string
 	text            bool
+	inheritsName    bool           // from the variable
 	repository      *gitRepository // the one whose worktrees hold the resources, or nil
 	initialised     bool           // the bus is that repository's, so it must exist
 	bus             *bus.Bus       // once a verb has opened it
@@ -33,7 +34,7 @@ func main() {
 		Long: "A message bus for coding agents: messages, channels, read marks and leased claims.\n" +
 			"On a terminal it prints for people; with --json or into a pipe, one JSON object a line.\n\n" +
 			"Exit codes: 0 done, 1 the answer is no, 2 could not do it, 3 locked, 130 interrupted.",
-		Example: "  agent-bus init --hooks claude,git\n  export AGENT_BUS_AS=ann\n  agent-bus join '#build'\n" +
+		Example: "  agent-bus init --hooks claude,git\n  agent-bus run bob -- claude\n  export AGENT_BUS_AS=ann\n  agent-bus join '#build'\n" +
 			"  agent-bus send '#build' '@bob is CI green?' --type question\n  agent-bus claim src/a.go --ttl 10m\n  agent-bus inbox",
 		RunE: func(*cobra.Command, []string) error { return cli.Usage("give a verb, such as send or inbox") },
 	}
@@ -43,7 +44,8 @@ func main() {
 	flags.StringVar(&a.agent, "as", "", "the `AGENT` to act for (or set AGENT_BUS_AS)")
 	flags.StringVar(&a.root, "root", "", "treat resources as files under `DIR` (or set AGENT_BUS_ROOT)")
 	flags.BoolVar(&a.text, "text", false, "print for people, even into a pipe")
-	root.AddCommand(a.initialiser(), a.hook(), a.who(), a.send(), a.inbox(), a.read(), a.wait(), a.log(), a.thread())
+	root.AddCommand(a.initialiser(), a.hook())
+	root.AddCommand(a.who(), a.send(), a.inbox(), a.read(), a.wait(), a.log(), a.thread())
 	root.AddCommand(a.membership("join", "Join a channel", (*bus.Bus).Join), a.membership("leave", "Leave a channel", (*bus.Bus).Leave))
 	root.AddCommand(a.channels(), a.claim(), a.release(), a.holders(), a.importer(), a.exporter(), a.redact())
 	a.Main(root)

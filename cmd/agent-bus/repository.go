@@ -98,6 +98,9 @@ func (r gitRepository) resource(path string) (string, error) {
 // targetFile says where the repository's bus is.
 func (r gitRepository) targetFile() string { return filepath.Join(r.gitDir, "agent-bus.target") }
 
+// sessionsFolder holds the rosters.
+func (r gitRepository) sessionsFolder() string { return filepath.Join(r.gitDir, "agent-bus.sessions") }
+
 // target returns the path or URL of the repository's bus, or "" if it has none.
 func (r gitRepository) target() (string, error) {
 	target, err := readPointer(r.targetFile(), "")

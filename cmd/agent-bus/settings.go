@@ -2,12 +2,10 @@ package main
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/tailscale/hujson"
@@ -19,44 +17,61 @@ type settings struct {
 	lineEnd string
 }
 
-// planSettings adds the hook to each event that does not run it yet.
-func planSettings(agent codingAgent, path string) (edit, error) {
-	text, err := os.ReadFile(path)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+// guardedCommand is silent for a teammate who lacks agent-bus, and warns one who has given the agent a name. It has
+// no $, which Gemini CLI would expand as it reads its settings.
+const guardedCommand = "if command -v agent-bus >/dev/null; then " + hookCommand +
+	"; elif printenv AGENT_BUS_AS | grep -q .; then echo agent-bus is not on the PATH >&2; exit 1; fi"
+
+// editSettings lets a function change a file's hooks.
+func editSettings(path string, change func(*settings, *edit) error) (edit, error) {
+	text, err := readIfAny(path)
+	if err != nil {
 		return edit{}, err
 	}
-	refuse := func(err error) (edit, error) {
+	e := edit{Path: path, Added: []string{}, mode: 0o666}
+	s, err := parseSettings(text)
+	if err == nil {
+		e.installed = mentionsHook(&s.root)
+		err = change(s, &e)
+	}
+	if err != nil {
 		return edit{}, fmt.Errorf("%s: %w; correct it, as JSON in UTF-8. Nothing was changed", path, err)
 	}
-	s, err := parseSettings(text)
-	if err != nil {
-		return refuse(err)
+	if e.content = s.root.Pack(); strings.ReplaceAll(string(e.content), "\r", "") == emptySettings {
+		e.content = nil
 	}
-	e := edit{Path: path, Added: []string{}, mode: 0o666}
-	for _, event := range []string{sessionStart, agent.prompt, agent.beforeEdit, sessionEnd} {
-		var tools []string
-		if event == agent.beforeEdit {
-			tools = agent.editTools
-		}
-		added, err := s.addHook(event, tools)
-		if err != nil {
-			return refuse(err)
-		}
-		if added {
-			e.Added = append(e.Added, event)
-		}
-	}
-	if literalAt(&s.root, "/disableAllHooks") == "true" || literalAt(&s.root, "/hooksConfig/enabled") == "false" {
-		e.warning = path + " turns all hooks off, so agents will claim nothing; take that setting out"
-	}
-	e.content = s.root.Pack()
 	return e, nil
 }
+
+// planSettings adds the hook to each event that does not run it yet.
+func planSettings(agent codingAgent, path string) (edit, error) {
+	return editSettings(path, func(s *settings, e *edit) error {
+		for at, event := range agent.events {
+			if event == "" {
+				continue
+			}
+			added, err := s.addHook(agent, moment(at))
+			if err != nil {
+				return err
+			}
+			if added {
+				e.Added = append(e.Added, event)
+			}
+		}
+		if literalAt(&s.root, "/disableAllHooks") == "true" || literalAt(&s.root, "/hooksConfig/enabled") == "false" {
+			e.warning = fmt.Sprintf(turnsHooksOff, path)
+		}
+		return nil
+	})
+}
+
+// emptySettings is what the hooks are added to where there is no file.
+const emptySettings = "{\n}\n"
 
 func parseSettings(text []byte) (*settings, error) {
 	text = bytes.TrimPrefix(text, []byte("\ufeff"))
 	if len(bytes.TrimSpace(text)) == 0 {
-		text = []byte("{}\n")
+		text = []byte(emptySettings)
 	}
 	root, err := hujson.Parse(text)
 	s := &settings{root: root, lineEnd: "\n"}
@@ -83,21 +98,26 @@ func runsHook(entry *hujson.Value, tools []string) bool {
 		matches, _ := regexp.MatchString("^("+matcher+")$", tool)
 		return !matches && matcher != "" && matcher != "*"
 	}
-	for value := range entry.All() {
+	return mentionsHook(entry) && !slices.ContainsFunc(tools, misses)
+}
+
+func mentionsHook(within *hujson.Value) bool {
+	for value := range within.All() {
 		if strings.Contains(literalAt(value, ""), hookCommand) {
-			return !slices.ContainsFunc(tools, misses)
+			return true
 		}
 	}
 	return false
 }
 
-// addHook adds an entry to an event's list, for some tools or for none, unless one there runs the hook.
-func (s *settings) addHook(event string, tools []string) (added bool, err error) {
-	hooks, err := s.member(&s.root, "hooks", &hujson.Object{}, 1)
+// addHook adds an entry to the list of a moment's event, unless one there runs the hook.
+func (s *settings) addHook(agent codingAgent, at moment) (changed bool, err error) {
+	event := agent.events[at]
+	hooks, err := s.member(&s.root, "hooks", &hujson.Object{AfterExtra: s.indent(1)}, 1)
 	if err != nil {
 		return false, err
 	}
-	entries, err := s.member(hooks, event, &hujson.Array{}, 2)
+	entries, err := s.member(hooks, event, &hujson.Array{AfterExtra: s.indent(2)}, 2)
 	if err != nil {
 		return false, err
 	}
@@ -105,17 +125,34 @@ func (s *settings) addHook(event string, tools []string) (added bool, err error)
 	if !isList {
 		return false, fmt.Errorf("hooks.%s is not a list", event)
 	}
-	if slices.ContainsFunc(list.Elements, func(entry hujson.Value) bool { return runsHook(&entry, tools) }) {
-		return false, nil
-	}
-	matcher := ""
-	if tools != nil {
+	var tools []string
+	var matcher, timeout string
+	if at == beforeEdit {
+		tools = agent.editTools
 		matcher = fmt.Sprintf(`"matcher": %q, `, strings.Join(tools, "|"))
 	}
-	value, err := hujson.Parse(fmt.Appendf(nil, `{%s"hooks": [{"type": "command", "command": %q}]}`, matcher, hookCommand))
+	if at == atEnd && agent.endTimeout > 0 {
+		timeout = fmt.Sprintf(`, "timeout": %d`, agent.endTimeout)
+	}
+	changed = guardCommands(entries)
+	if slices.ContainsFunc(list.Elements, func(entry hujson.Value) bool { return runsHook(&entry, tools) }) {
+		return changed, nil
+	}
+	value, err := hujson.Parse(fmt.Appendf(nil, `{%s"hooks": [{"type": "command", "command": %q%s}]}`, matcher, guardedCommand, timeout))
 	value.BeforeExtra = s.newLine(&list.AfterExtra, 3)
 	list.Elements = append(list.Elements, value)
 	return true, err
+}
+
+// guardCommands replaces the bare command, which earlier releases install, and reports whether it found any.
+func guardCommands(within *hujson.Value) (found bool) {
+	for value := range within.All() {
+		if literalAt(value, "") == hookCommand {
+			value.Value = hujson.Literal(strconv.Quote(guardedCommand))
+			found = true
+		}
+	}
+	return found
 }
 
 // member returns an object's member, at some depth in the file. If that is missing or null, it becomes empty.
@@ -142,10 +179,16 @@ func (s *settings) member(of *hujson.Value, name string, empty hujson.ValueTrimm
 	return found, nil
 }
 
-// newLine returns what goes before a new last item, given what came before the closing bracket. It
-// moves that bracket to a line of its own.
+// newLine returns what goes before a new last item, given what came before the closing bracket. It takes over any
+// comments from there, since they are about the item before.
 func (s *settings) newLine(beforeClosing *hujson.Extra, depth int) hujson.Extra {
-	comments := strings.TrimRight(string(*beforeClosing), " \t\r\n")
-	*beforeClosing = []byte(s.lineEnd + strings.Repeat("  ", depth-1))
-	return []byte(comments + s.lineEnd + strings.Repeat("  ", depth))
+	comments := withoutLastSpace(*beforeClosing)
+	*beforeClosing = (*beforeClosing)[len(comments):]
+	return slices.Concat(comments, s.indent(depth))
 }
+
+func (s *settings) indent(depth int) hujson.Extra {
+	return []byte(s.lineEnd + strings.Repeat("  ", depth))
+}
+
+func withoutLastSpace(extra hujson.Extra) hujson.Extra { return bytes.TrimRight(extra, " \t\r\n") }
