@@ -171,17 +171,13 @@ func TestMailAtAPromptIsBoundedAndNoneIsLost(t *testing.T) {
 func TestInitKeepsWhatSettingsAndHooksHave(t *testing.T) {
 	t.Parallel()
 	person, ann, _ := team(t)
-	write := func(path, text string) {
-		Check(t, os.MkdirAll(filepath.Dir(filepath.Join(person.dir, path)), 0o777))
-		Check(t, os.WriteFile(filepath.Join(person.dir, path), []byte(text), 0o700))
-	}
-	write(".gemini/settings.json", "{,")
+	person.write(".gemini/settings.json", "{,")
 	person.sh(2, "agent-bus init --hooks claude,gemini", "settings.json: .*line 1")
 	person.sh(1, "test -e .claude -o -e .git/agent-bus.db")
 
-	write(".gemini/settings.json", "\ufeff{\r\n  \"z\": 1.50, // mine\r\n  \"a\": true // last\r\n}\r\n")
-	write(".claude/settings.json", `{"hooks":{"PreToolUse":[{"matcher":"Bash","hooks":[{"type":"command","command":"lint && x"}]}]},"model":"m"}`)
-	write(".git/hooks/pre-commit", "#!/usr/bin/env bash\nset -eu\necho linted\nexit 0\n")
+	person.write(".gemini/settings.json", "\ufeff{\r\n  \"z\": 1.50, // mine\r\n  \"a\": true // last\r\n}\r\n")
+	person.write(".claude/settings.json", `{"hooks":{"PreToolUse":[{"matcher":"Bash","hooks":[{"type":"command","command":"lint && x"}]}]},"model":"m"}`)
+	person.write(".git/hooks/pre-commit", "#!/usr/bin/env bash\nset -eu\necho linted\nexit 0\n")
 	person.sh(0, "agent-bus init --hooks claude,gemini,git")
 	person.sh(0, "cat .gemini/settings.json", `^\{\r\n  "z": 1.50, // mine\r\n  "a": true, // last\r\n  "hooks": \{\r\n    "SessionStart": \[\r\n`)
 	person.sh(0, "cat .claude/settings.json", `"command":"lint && x"\}\]\},\n +\{"matcher": "Edit\|`, `"model":"m"\}$`)
