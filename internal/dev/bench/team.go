@@ -36,15 +36,19 @@ func measureTeam(records int) {
 		printGrowth(verb, 41, on(small), on(large))
 	}
 
-	edit := func() float64 {
-		hook := command("agent-bus", "hook", "--db", small, "--root", *dir, "--as", "ann")
-		const event = `{"hook_event_name":"PreToolUse","cwd":%q,"tool_name":"Edit","tool_input":{"file_path":"a"}}`
-		hook.Stdin = strings.NewReader(fmt.Sprintf(event, *dir))
-		return timed(func() { check(hook.Run()) })
+	hook := func(name string) func() float64 {
+		return func() float64 {
+			cmd := command("agent-bus", "hook", "--db", large, "--root", *dir, "--as", "ann")
+			const event = `{"hook_event_name":%q,"cwd":%q,"tool_name":"Edit","tool_input":{"file_path":"a"}}`
+			cmd.Stdin = strings.NewReader(fmt.Sprintf(event, name, *dir))
+			cmd.Env = append(os.Environ(), "XDG_CACHE_HOME="+*dir)
+			return timed(func() { check(cmd.Run()) })
+		}
 	}
-	send := process("agent-bus", "--db", small, "--as", "ann", "send", "ann", "hi")
-	times := alternate(41, nil, contender{"hook", edit}, contender{"send", send})
-	fmt.Printf("a hook before an edit: %.1f ms, %.2f× a send\n", 1000*times["hook"], times["hook"]/times["send"])
+	send := process("agent-bus", "--db", large, "--as", "ann", "send", "bob", "hi")
+	times := alternate(101, nil, contender{"before", hook("PreToolUse")}, contender{"after", hook("PostToolUse")}, contender{"send", send})
+	fmt.Printf("  a hook before an edit: %.1f ms, %.2f× a send\n", 1000*times["before"], times["before"]/times["send"])
+	fmt.Printf("  a hook after a tool call: %.1f ms, %.2f× the one before an edit\n", 1000*times["after"], times["after"]/times["before"])
 }
 
 func printGrowth(name string, rounds int, small, large func() float64) {
