@@ -44,10 +44,19 @@ func main() {
 	flags.StringVar(&a.agent, "as", "", "the `AGENT` to act for (or set AGENT_BUS_AS)")
 	flags.StringVar(&a.root, "root", "", "treat resources as files under `DIR` (or set AGENT_BUS_ROOT)")
 	flags.BoolVar(&a.text, "text", false, "print for people, even into a pipe")
-	root.AddCommand(a.initialiser(), a.checker(), a.uninstaller(), a.runner(), a.hook())
-	root.AddCommand(a.who(), a.send(), a.inbox(), a.read(), a.wait(), a.log(), a.thread())
-	root.AddCommand(a.membership("join", "Join a channel", (*bus.Bus).Join), a.membership("leave", "Leave a channel", (*bus.Bus).Leave))
-	root.AddCommand(a.channels(), a.claim(), a.release(), a.holders(), a.importer(), a.exporter(), a.redact())
+	addVerbs := func(heading string, verbs ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: heading, Title: heading + ":"})
+		for _, v := range verbs {
+			v.GroupID = heading
+			root.AddCommand(v)
+		}
+	}
+	cobra.EnableCommandSorting = false
+	addVerbs("Set up", a.initialiser(), a.runner(), a.checker(), a.uninstaller(), a.hook())
+	addVerbs("Share files", a.who(), a.claim(), a.release(), a.holders())
+	addVerbs("Talk", a.send(), a.inbox(), a.wait(), a.read(), a.thread(), a.channels(),
+		a.membership("join", "Join a channel", (*bus.Bus).Join), a.membership("leave", "Leave a channel", (*bus.Bus).Leave))
+	addVerbs("Look after history", a.log(), a.importer(), a.exporter(), a.redact())
 	a.Main(root)
 }
 

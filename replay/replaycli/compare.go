@@ -52,7 +52,7 @@ func Compare(schema replay.Schema, options Options) {
 		root.Flags().StringSliceVar(&c.accepted, "accept-triggers", nil, "with --patch: let these triggers change other rows, as `NAME,...`")
 		root.Flags().StringVar(&c.tables, "tables", "", "read the external tables and their checkpoints from this other `DB`")
 	}
-	c.main(root)
+	c.main(root, compareTasks)
 }
 
 func (c *compare) checkOperands(cmd *cobra.Command, args []string) error {

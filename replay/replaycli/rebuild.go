@@ -66,7 +66,7 @@ func Rebuild(schema replay.Schema, options Options) {
 	if _, takesSource := options.SchemaFiles.(sourceChooser); takesSource {
 		flags.StringVar(&r.source, "source", "", "with --init: the `TABLE` or view that holds the log")
 	}
-	r.main(root)
+	r.main(root, rebuildTasks)
 }
 
 // mode is one thing that the command can do: its flag, and the others that go with it.

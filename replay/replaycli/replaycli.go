@@ -69,7 +69,7 @@ func newCommand(schema replay.Schema, options Options) command {
 	return command{App: cli.App{RebuildCommand: options.RebuildCommand}, options: options, schema: schema, started: time.Now()}
 }
 
-func (c *command) main(root *cobra.Command) {
+func (c *command) main(root *cobra.Command, tasks []task) {
 	name := filepath.Base(os.Args[0])
 	root.Use = name + " DB"
 	if root.Args == nil {
@@ -79,6 +79,7 @@ func (c *command) main(root *cobra.Command) {
 	root.Example = strings.ReplaceAll(root.Example, "COMMAND", name)
 	root.CompletionOptions.DisableDefaultCmd = true
 	root.Flags().SortFlags = false
+	c.setHelp(root, tasks)
 	root.Flags().StringSliceVar(&c.only, "only", nil, "only these projections, or those of these tables, as `NAME,...`")
 	root.Flags().BoolVar(&c.quiet, "quiet", false, "print a report only if something needs attention")
 	root.Flags().BoolVar(&c.progress, "progress", false, "write lines of progress to stderr, in place of a bar")
