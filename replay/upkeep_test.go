@@ -130,15 +130,6 @@ func TestNoFailureQuotesAValueAfterItsErasure(t *testing.T) {
 
 func TestAnErasureReachesReadersAndTheirTwins(t *testing.T) {
 	Each(t, func(t *testing.T, db DB) {
-		// It reads no item itself.
-		closing := projection.New("closing", projection.Stamp{}, func(p *projection.Plan) {
-			id, out := projection.Read(p, orderOf), projection.Keep(p, openings)
-			linesOf := projection.ListBy[string](projection.Consult(p, lines), "order_id")
-			p.On(opened, func(h capability.Header) error {
-				out.Put(opening{linesOf(id.Row().ID)[0].SKU, h.Seq})
-				return nil
-			})
-		})
 		stock := stock(projection.Stamp{}, 1, nil)
 		store := db.Open(shopWith(stock, closing))
 		appendAll(t, store, add("a", secret, 1))

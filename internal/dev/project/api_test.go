@@ -41,8 +41,8 @@ func TestTheAPIIsAsListed(t *testing.T) {
 		}
 	}
 	path := filepath.Join(root, "testdata/api.txt")
-	// The first release's lines are promised whatever becomes of the listing.
-	for _, promised := range []string{"testdata/api-release1.txt", "testdata/api.txt"} {
+	// Each earlier release's lines are promised whatever becomes of the listing.
+	for _, promised := range []string{"testdata/api-release1.txt", "testdata/api-release2.txt", "testdata/api.txt"} {
 		for line := range strings.Lines(read(promised)) {
 			if !slices.Contains(listing, strings.TrimSpace(line)) {
 				t.Fatalf("%s promises what has gone: %s", promised, line)
