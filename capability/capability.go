@@ -66,7 +66,20 @@ func Columns[R any]() *Capability[R] {
 // Payload declares a JSON column of an adopted log's header table as a capability
 // that decodes into R, as it would with encoding/json. Each kind usually has its own.
 // Members that R leaves out are ignored, and one of the wrong type is an error.
-// docs/adopting.md says which names match, and which numbers and times are read.
+//
+// The column holds JSON text, not SQLite's binary JSONB. Whatever encoding/json would decode reads the same here,
+// and also:
+//
+//   - A member with the exact name wins. Failing that, names may differ by case, or by an inner _ or -. _id is not
+//     id.
+//   - Members that the struct leaves out are ignored, whatever they hold. One of the wrong type is an error.
+//   - 20.0 and 2e1 are integers.
+//   - A time.Time is text, as RFC 3339 or as common languages and databases write it. With no zone it is UTC.
+//     TimeText reads the same forms.
+//
+// A member that is absent or null reads as zero, so use a pointer to tell. A misspelt name would give zeros or no
+// rows, so a rebuild and a comparison warn of a member or a handled kind that never occurs, and name the nearest
+// that does.
 func Payload[R any](column string) *Capability[R] {
 	declared := history.Capability{Name: column, Source: history.Payload}
 	return declare[R](declared, typedtable.New[int64, payloadRow[R]]("payload"))

@@ -8,7 +8,13 @@ import (
 )
 
 // Log adopts an event log that another program writes, in SQLite or PostgreSQL. Refold
-// reads it and never alters it. The zero Log adopts nothing: the history is refold's own.
+// only reads the log's tables. It adds its own to their database, unless replay.Options.LogTarget keeps them
+// apart. The zero Log adopts nothing: the history is refold's own.
+//
+// Declare each capability with [Side], [Columns] or [Payload], which may be mixed. Opening the store checks them
+// against the real tables. Outside a payload, a time.Time field means microseconds since 1970, or one of
+// PostgreSQL's timestamps. The records of a plain SQLite table in the store's own file are not counted, so one
+// that is deleted shows only in a comparison.
 type Log struct {
 	// Table has a row for each record. It may be a view.
 	Table string

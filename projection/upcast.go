@@ -18,6 +18,10 @@ type Upcaster struct{ upcasterBox }
 //
 // Like a handler, convert may depend only on its record. Changing its stamp makes the
 // projections that handle the new kind stale.
+//
+// Capability.Where finds a record by what is stored, or by what its upcaster gives. No index holds the latter, so
+// such a query upcasts every old record in its range, and fails if it cannot. To erase from such a record, replace
+// the capability that it stores, which is the old one.
 func Upcast(from, to *capability.Kind, stamp Stamp, convert func(old capability.Record) ([]capability.Part, error)) *Upcaster {
 	u := &history.Upcaster{From: link.Open(from), To: link.Open(to), Version: stamp.Version, Code: stamp.Code}
 	u.Convert = func(stored history.Record) ([]history.Part, error) {

@@ -30,6 +30,15 @@ type View[K, R any] struct {
 //
 // Projections cannot consult one another in a circle, and only a deferred one can consult a
 // deferred one.
+//
+// The two move through history together. A build that lacks the reader, or has another version of it, moves the
+// other on alone, as in a rolling deploy. The reader is then replayed once, and gets private twins: tables of its
+// own in which it works the other out. They cost their room, and a second call of those handlers for each record.
+// The status lists them among its tables, until its next upgrade or explicit rebuild. Changing both stamps in one
+// deploy avoids all that.
+//
+// A deferred projection that consults an inline one reads a twin of it, which the status lists as NAME@deferred.
+// Open refuses a name of yours only if it needs that very one for a twin.
 func Consult[K, R any](p *Plan, table *typedtable.Table[K, R]) *View[K, R] {
 	v := &View[K, R]{plan: p, typed: link.Open(table)}
 	p.mustBeDefining()

@@ -13,6 +13,14 @@ import (
 // Calls that are made at the same time share a transaction, and none is refused for another's
 // fault. A handler may be called more than once for a record, and on another caller's
 // goroutine. The statements of a shared transaction carry the context values of its first caller.
+//
+// Calls share a transaction only within one Store. These are the limits of that:
+//
+//   - If ctx ends once the call has joined others, it still waits for the true answer, which may be success. After
+//     a quarter of a second it interrupts the transaction, and the others go again. It cannot interrupt a handler.
+//   - A row that several calls change is written once, so a trigger or a constraint of yours sees only its last
+//     value.
+//   - A call of AppendUnless whose queries use ListedIn can only be the first in its transaction.
 func (s *Store) Append(ctx context.Context, r capability.Record) (seq int64, err error) {
 	return s.AppendUnless(ctx, nil, r)
 }

@@ -37,6 +37,10 @@ func (s *Store) Follow(ctx context.Context, q capability.Query) iter.Seq2[capabi
 //
 // Watching starts with this call, so read the tables after it to miss nothing. The
 // sequence ends with an error: ctx's, when ctx ends.
+//
+// A notice may also be for another table of the same projection. On SQLite a commit in the same process wakes
+// Watch and Follow at once, and they look for other processes' commits every 15 ms. Both end with ErrReplaced if
+// the file is replaced or history goes back.
 func (s *Store) Watch(ctx context.Context, tables ...string) iter.Seq2[[]string, error] {
 	return s.feed.Watch(ctx, slices.Clone(tables))
 }

@@ -17,6 +17,14 @@ import (
 // A record that is bad only for a deferred projection does not end it. That projection is
 // [Stopped] there until it is rebuilt, or KeepUp is called again. Any other is Stopped too, and ends
 // KeepUp once the rest have caught up.
+//
+// Handlers run on a snapshot, and one short write then stores their rows. While others append, that is the rows of
+// at most 4,096 records, and KeepUp rests for up to 100 ms whenever it has caught up. If two processes fold the
+// same records, only the first stores them.
+//
+// Rebuilds, upgrades, copies and erasures take a stopped projection up to its bad record, and warn of that. If it
+// had passed that record before, a rebuild leaves its old rows, and it stays stale. A store that has failed to
+// rebuild a stale one waits a minute before it replays again, unless the skip list changes or a value is erased.
 func (s *Store) KeepUp(ctx context.Context) error {
 	policy := RebuildStaleOnline
 	if s.options.OnStale == RefuseStale {

@@ -17,6 +17,20 @@ import (
 )
 
 // Subscription is a side effect, such as sending mail, that follows history.
+//
+// It does not pass a record whose kind its build lacks, since a later build may want that one. It shows an error,
+// and leaves the lock to a build that has the kind, unless Options.RetiredKinds lists it. With capability.ListedIn
+// it goes only as far as the listing has, and waits while that is stale. So does Store.Follow. Store.Copy copies
+// positions and the records passed over, and the bus's export does not.
+//
+// With Batch, up to that many records that were read before an erasure may be delivered after it. If a batch of
+// HandleInTx fails, its records are handled again one by one, and only those failures count. On PostgreSQL, a
+// process that loses its connection loses the subscription's lock, and may still be finishing its batch as the
+// next process starts.
+//
+// MaxFailures cannot tell a poison record from an outage, in which it passes over every record. A record that is
+// passed over while its batch is in flight may be delivered all the same, and then leaves the list. A process of
+// the second release neither passes over nor retries.
 type Subscription struct {
 	// Name identifies it in the store, which keeps its position.
 	Name string

@@ -59,6 +59,9 @@ func (tx *Tx) Append(r capability.Record) (int64, error) {
 // tables. Each sees the rows of every record appended so far. They are passed on
 // untouched, so they use the database's own placeholders. Rolling back to a savepoint
 // undoes the records appended since, with their rows.
+//
+// A savepoint is no way to go on after a handler's failure or a duplicate key. On SQLite the temporary storage of
+// these statements, such as a sort, is in memory.
 func (tx *Tx) SQL() sqlx.ExtContext { return tx.view.SQL() }
 
 // SQLTx is [Tx.SQL] for a library that wants a *sql.Tx, as sqlc's queries and River's InsertTx do.

@@ -28,6 +28,9 @@
 //
 // # Hazards
 //
+// Adding text, decimal or native changes how a column is stored. A projection's table is then
+// rebuilt, but a capability's cannot be, so add a new column there.
+//
 // A decimal keeps its value but not its scale, so 12.50 reads back as 12.5. It may have
 // 1,000 digits on each side of its point. On SQLite an index on one serves Eq and In,
 // but not a range or an order. A text column orders by its text.

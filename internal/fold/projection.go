@@ -1,14 +1,3 @@
-// Package fold is the engine's one loop. A [Pass] gives each record to the handlers of
-// some projections. They write to an [Overlay] on each of their tables, and the overlays
-// drain into a sink.
-//
-//	use                        overlays lie over  sink
-//	append, import, catch-up   the live tables    the live tables
-//	rebuild                    nothing            emptied or new tables
-//	online rebuild             nothing            staging tables
-//	comparison                 nothing            spill files
-//
-// It works on shapes and packed rows, and knows neither SQL nor the catalog.
 package fold
 
 import (

@@ -1,6 +1,3 @@
-// Package pipeline runs the stages of a replay on goroutines of their own, so that
-// reading, folding and writing can each take a core. Every goroutine that it starts
-// has ended by the time that its function returns, even after a panic.
 package pipeline
 
 import (

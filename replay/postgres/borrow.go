@@ -21,6 +21,9 @@ import (
 //
 // A rebuild needs two connections at once. A store's subscriptions hold one more between them.
 // Watchers hold none, and notice other processes' commits within a quarter of a second.
+//
+// A wait for a connection fails after Options.Timeout, or after five seconds if that is longer. Your pgx tracer
+// sees the statements of appends and of small reads, under the context of your call.
 func Pool(pool *pgxpool.Pool) replay.Backend {
 	return borrowing(connector{stdlib.GetPoolConnector(pool)})
 }

@@ -1,17 +1,3 @@
-// Package postgres is refold's PostgreSQL back end, on pgx. It is a package of its
-// own so that a program which uses only SQLite links no pgx.
-//
-// Pass [Backend] in replay.Options, and a postgres:// URL works wherever a path
-// does, with the same declarations, handlers and guarantees. The usual PG*
-// variables and search_path apply, and no error or log shows a password. To use a
-// pool of your own instead, pass [Pool] or [DB].
-//
-// # Hazards
-//
-// Writers take turns under one lock that is held until commit, which is what makes
-// seq order commit order. A connection lost during a commit is
-// replay.ErrUnknownOutcome. Plain SQL uses $1 placeholders, and a statement that
-// fails aborts its transaction.
 package postgres
 
 import (

@@ -1,8 +1,3 @@
-// Package catalog relates a declared schema to what a database holds. It keeps the
-// catalog and the positions, migrates the format, evolves history's tables, and says
-// which projections are current. All SQL on the refold_ tables is here.
-//
-// A [Database] runs each transaction as a [Session], which knows all of that.
 package catalog
 
 import (

@@ -1,5 +1,3 @@
-// Package live folds records into the live tables: those that a transaction appends, and those that
-// projections have missed. It also gives a caller's code its [View] of a transaction.
 package live
 
 import (

@@ -1,5 +1,3 @@
-// Package plan chooses what to do to each projection, and how. [Decide] is the only place where
-// that is chosen, and it is a pure function. Its callers state their cause, and carry out its steps.
 package plan
 
 import (

@@ -1,10 +1,3 @@
-// Package rebuild carries out the steps of a plan that replay history. A plain step runs in one
-// transaction, and an online one in many short ones, beside writers. Either way readers see all the
-// old rows or all the new.
-//
-// A table gets its rows in one of two ways. It is replaced: a staged table is loaded, and
-// takes its place. Or it is corrected: its rows are diffed with the replay's, and only the
-// differences are written.
 package rebuild
 
 import (
