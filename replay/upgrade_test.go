@@ -210,3 +210,14 @@ func TestAnOnlineUpgradeSeesARowReplacedByPlainSQL(t *testing.T) {
 	Equal(t, report.Changes, []replay.TableChanges{{Name: "lines", Changed: 1}})
 	Equal(t, db.Rows(counts), []string{"o0|ink|2", "o0|pen|1"})
 }
+
+func TestAnUpgradeReplacesOneTableAndCorrectsALargerOne(t *testing.T) {
+	db := SQLite(t)
+	fill(t, db.Open(shop), 6000)
+	db.Exec("UPDATE openings SET seq = -seq; UPDATE lines SET count = 99 WHERE order_id LIKE '%777'")
+	db.Exec("DELETE FROM refold_positions WHERE projection <> ''")
+	store := db.Open(shop, leave)
+	report := Must(store.Rebuild(ctx, replay.RebuildOptions{IfStale: true}))
+	Equal(t, len(report.Changes) == 1 && report.Changes[0].Name == "lines" && report.Changes[0].Changed > 0, true)
+	Clean(t, store)
+}

@@ -103,7 +103,7 @@ func (p *corrector) sumAndRead(db diff.Scanner) error {
 
 // readIfUnequal reads the stored rows again, if their sum has shown that the diff will need them.
 func (p *corrector) readIfUnequal(db diff.Scanner) error {
-	if p.expected.Matches() {
+	if p.whole != nil || p.expected.Matches() {
 		return nil
 	}
 	return p.expected.ReadStored(db)

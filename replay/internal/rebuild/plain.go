@@ -2,6 +2,7 @@ package rebuild
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 
@@ -88,10 +89,16 @@ func (b *build) takeRows(s *catalog.Session) data.Sink {
 // The smallest come first, so that they are loaded while the largest are being sorted.
 func (b *build) correctOrReplace(s *catalog.Session) error {
 	b.job.Meter.Begin("comparing", comparedAt)
+	// These reads cannot overlap the staging, since SQLite drops no table while a cursor is open.
+	for _, p := range b.correctors {
+		if err := p.readIfUnequal(s.Tx); err != nil {
+			return err
+		}
+	}
 	bySize := slices.SortedFunc(slices.Values(b.correctors), func(x, y *corrector) int { return cmp.Compare(x.rows(), y.rows()) })
 	diffAll := func(replace func(*corrector) error) error {
 		for i, p := range bySize {
-			if err := b.diff(s, p, replace); err != nil {
+			if err := b.diff(s.Ctx, p, replace); err != nil {
 				return err
 			}
 			b.job.Meter.Step(int64(i+1), int64(len(bySize)))
@@ -109,14 +116,8 @@ func (b *build) correctOrReplace(s *catalog.Session) error {
 }
 
 // diff finds a corrector's corrections, or else gives it to replace.
-func (b *build) diff(s *catalog.Session, p *corrector, replace func(*corrector) error) error {
-	if p.whole != nil {
-		return replace(p)
-	}
-	if err := p.readIfUnequal(s.Tx); err != nil {
-		return err
-	}
-	if b.methodFor(p.existing) == plan.CorrectIfQuick {
+func (b *build) diff(ctx context.Context, p *corrector, replace func(*corrector) error) error {
+	if b.methodFor(p.existing) == plan.CorrectIfQuick && p.whole == nil {
 		// A correction costs several times as much as a row that is loaded in order.
 		if err := p.giveUpIfLarge(max(fewCorrections, p.expected.Rows()/8)); err != nil {
 			return err
@@ -125,7 +126,7 @@ func (b *build) diff(s *catalog.Session, p *corrector, replace func(*corrector) 
 	if p.whole != nil {
 		return replace(p)
 	}
-	return p.findCorrections(s.Ctx, nil)
+	return p.findCorrections(ctx, nil)
 }
 
 // replayAll runs the whole pipeline: the cursor ahead, the handlers on this goroutine,
