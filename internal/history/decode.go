@@ -3,6 +3,7 @@ package history
 import (
 	"cmp"
 	"errors"
+	"strings"
 
 	"github.com/refold/refold/internal/data"
 )
@@ -59,6 +60,12 @@ func (s *statement) decodeHeader(row []data.Value, into *Current) (*placedKind, 
 			return nil, s.layout.blameHeader(header, columns.Time, err)
 		}
 		header.At = at
+	}
+	// A header may be kept, and the row's own text would keep a whole page of rows alive with it.
+	if kind == s.layout.catchAll {
+		header.Kind = strings.Clone(header.Kind)
+	} else {
+		header.Kind = kind.declared.Name
 	}
 	into.Header = header
 	into.Kind = kind.index

@@ -40,6 +40,6 @@ func (b *Budget) makeRoom() {
 // Close removes the sets' files.
 func (b *Budget) Close() {
 	for _, s := range b.sets {
-		s.file.close()
+		s.Close()
 	}
 }

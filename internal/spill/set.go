@@ -95,6 +95,13 @@ func (s *Set) All(yield func(Entry) bool) {
 	}
 }
 
+// Close gives the set's memory back to its budget, and removes its file. The set is of no more use.
+func (s *Set) Close() {
+	s.file.close()
+	s.budget.held -= s.heldBytes
+	*s = Set{budget: s.budget, file: s.file}
+}
+
 // find returns the slot that has a key, with its entry and that entry's size, or else the free one that would take it.
 func (s *Set) find(key []byte, hash uint32) (i uint32, found Entry, size int) {
 	for i = hash & s.mask(); s.slots[i].page != 0; i = (i + 1) & s.mask() {

@@ -121,7 +121,8 @@ func TestABudgetReportsAFileThatCannotBeRead(t *testing.T) {
 	budget := NewBudget(1)
 	set, e := budget.NewSet(), numbered(1, 1, 10)
 	set.Put(e)
-	budget.Close()
+	defer budget.Close()
+	_ = set.file.file.Close()
 	set.Get(e.Key)
 	if budget.Err() == nil {
 		t.Fatal("the row reads as absent, with no error")

@@ -85,6 +85,7 @@ func (h *heldRows) release() error {
 			return err
 		}
 	}
+	h.writes.Close()
 	h.writes = nil
 	return nil
 }
