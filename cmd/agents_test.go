@@ -51,10 +51,14 @@ func (c chat) fire(event string, more fields) string {
 		}
 	}
 	Check(c.t, json.Unmarshal(Must(os.ReadFile(filepath.Join(c.dir, c.settings))), &settings))
+	tool, _ := more["tool_name"].(string)
 	entry := settings.Hooks[event][0]
-	if tool, _ := more["tool_name"].(string); !regexp.MustCompile(entry.Matcher).MatchString(tool) {
-		return ""
+	for _, other := range settings.Hooks[event] {
+		if regexp.MustCompile(other.Matcher).MatchString(tool) {
+			entry = other
+		}
 	}
+	Equal(c.t, regexp.MustCompile(entry.Matcher).MatchString(tool), true)
 	all := fields{"hook_event_name": event, "session_id": c.id, "agent_id": c.subagent, "cwd": c.dir}
 	maps.Copy(all, more)
 	p := c.command("sh", "-c", entry.Hooks[0].Command)
@@ -206,7 +210,7 @@ func TestAChildInOneWorktreeSharesClaimsAndNoMail(t *testing.T) {
 	subagent.fire("SubagentStop", nil)
 	child.end()
 	says(t, bob.edit("src/a.go"), "^blocked")
-	says(t, ann.useTool(), "> private")
+	says(t, ann.fire("PostToolUseFailure", fields{"tool_name": "Bash"}), "> private")
 
 	// The last to end releases the claims, and until then gets the mail.
 	child.start("startup")
@@ -274,4 +278,23 @@ func TestHooksThatRunAtOnceGiveAMessageOnce(t *testing.T) {
 	}
 	group.Wait()
 	Equal(t, strings.Count(strings.Join(told, ""), "> single"), 1)
+}
+
+func TestASubagentThatLooksLikeItsParentGetsNoMail(t *testing.T) {
+	t.Parallel()
+	_, ann, bob := twoAgents(t, gemini)
+	delegation := fields{"tool_name": "invoke_agent"}
+	ann.fire("BeforeTool", delegation)
+	bob.sh(0, "agent-bus send ann private")
+	Equal(t, ann.useTool(), "")
+	says(t, ann.fire("AfterTool", delegation), "> private")
+}
+
+func TestASubagentHasItsNameBeforeItsFirstCommand(t *testing.T) {
+	t.Parallel()
+	person, subagent, _ := twoAgents(t, claude)
+	subagent.subagent = "s1"
+	subagent.dir = person.dir
+	subagent.fire("SubagentStart", nil)
+	subagent.sh(0, "agent-bus claim x", `"from":"ann/main"`)
 }

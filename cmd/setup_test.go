@@ -60,6 +60,9 @@ func TestUninstallRestoresEachByte(t *testing.T) {
 	person.sh(0, "rm .git/hooks/pre-commit && agent-bus init --hooks git && agent-bus log", "kept")
 	person.sh(1, "agent-bus uninstall && test -e .git/hooks/pre-commit")
 
+	person.sh(0, `agent-bus init --hooks codex && mv .codex/hooks.json real && ln -s ../real .codex/hooks.json && agent-bus uninstall`)
+	Equal(t, person.read(".codex/hooks.json")+person.read("real"), "{\n}\n{\n}\n")
+
 	// What someone has added since stays.
 	person.write(".claude/settings.json", `{"hooks": {"Stop": [{"hooks": [{"command": "agent-bus hook"}, {"command": "agent-bus hook --ttl 1h"}]}]}}`)
 	person.sh(0, "agent-bus uninstall", "remove that by hand")
@@ -95,7 +98,7 @@ func TestTheSecondReleasesSettingsWorkAndCanBeUpdated(t *testing.T) {
 	ann.sh(1, "agent-bus check", `"part":"claude","state":"wrong".*PostToolUse`, `"part":"codex","state":"absent"`)
 	person.sh(1, "agent-bus check", `main/.claude/settings.json lacks`)
 	ann.sh(0, "agent-bus init --hooks claude && agent-bus check --text", `claude +ok +.*beside/.claude/settings.json`)
-	Equal(t, strings.Count(ann.read(".claude/settings.json"), "command -v"), 7)
+	Equal(t, strings.Count(ann.read(".claude/settings.json"), "command -v"), 9)
 	ann.sh(1, "cd src && agent-bus check", `"part":"folder","state":"wrong"`)
 	ann.write(".claude/settings.json", earlierSettings)
 	ann.sh(1, "agent-bus uninstall && test -e .claude")
@@ -146,12 +149,18 @@ func TestRunSaysWhyAnAgentWouldSkipItsHooks(t *testing.T) {
 		ann.sh(code, "export HOME=$PWD/home PATH=$PWD/home:$PATH; "+line, says)
 	}
 	run(2, "agent-bus run cy -- claude --bare", "--bare turns all hooks off")
+	run(2, "agent-bus run cy -- claude --setting-sources user", "turns all hooks off")
+	run(2, "CLAUDE_CODE_SIMPLE=1 agent-bus run cy -- claude", "turns all hooks off")
+	run(2, "agent-bus run cy -- claude --worktree new", "commit that first")
+	run(0, "agent-bus run cy -- echo codex", "not checked")
+	run(0, "nohup agent-bus run cy -- sh -c 'kill -HUP $PPID $$; echo alive'", "alive")
 	ann.write("home/.claude/settings.json", `{"disableAllHooks": true}`)
 	run(2, "agent-bus run cy -- env A=b claude", "home/.claude/settings.json turns all hooks off")
 
 	run(2, "agent-bus run cy -- gemini", "Gemini CLI does not trust")
 	run(1, "agent-bus check", `"part":"gemini","state":"wrong".*does not trust`)
-	run(0, "agent-bus run cy -- gemini true --skip-trust", "cy starts")
+	run(2, "agent-bus run cy -- gemini --skip-trust", "does not trust")
+	run(0, "GEMINI_CLI_TRUST_WORKSPACE=true agent-bus run cy -- gemini", "cy starts")
 	ann.write("home/.gemini/trustedFolders.json", fmt.Sprintf(`{%q: "TRUST_PARENT"}`, person.dir))
 	run(0, "agent-bus run cy -- gemini", "cy starts")
 	run(2, "GITHUB_SHA=1 agent-bus run cy -- gemini", "hides the agent's name")
@@ -167,4 +176,8 @@ func TestRunSaysWhyAnAgentWouldSkipItsHooks(t *testing.T) {
 	}
 	ann.write("home/.codex/config.toml", config)
 	run(0, "agent-bus run cy -- codex", "cy starts")
+	run(2, "agent-bus run cy -- codex --disable hooks", "turns all hooks off")
+	person.write(".codex/hooks.json", strings.Replace(person.read(".codex/hooks.json"), `{"matcher"`, `{"hooks": []}, {"matcher"`, 1))
+	run(2, "agent-bus run cy -- codex", "at PreToolUse until it is approved")
+	run(2, "rm ../main/.codex/hooks.json; agent-bus run cy -- codex", "reads its hooks from .*main/.codex")
 }

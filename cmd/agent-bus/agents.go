@@ -21,46 +21,77 @@ const (
 	atStart moment = iota
 	atPrompt
 	beforeEdit
+	// beforeDelegation is for a tool that runs a subagent, whose events look just like its parent's.
+	beforeDelegation
 	afterTool
 	atEndOfTurn
+	atStartOfSubagent
 	atEndOfSubagent
 	atEnd
-	moments // counts them
 )
+
+// hookPoint is an entry in a coding agent's settings.
+type hookPoint struct {
+	moment moment
+	event  string
+	tools  []string // or nil for all
+	// timeout is in the agent's own unit, where the default is too short.
+	timeout int
+}
 
 // codingAgent is a program that runs hooks.
 type codingAgent struct {
 	name     string // of its command
 	settings string // the file that lists its hooks, from the top of a worktree
-	events   [moments]string
-	// endTimeout is for the hook at the end of a session, in the agent's own unit, if the default is too short.
-	endTimeout int
-
-	editTools []string
-	// editedFiles returns the paths that one of those tools is given.
+	hooks    []hookPoint
+	// editedFiles returns the paths that a tool is about to edit.
 	editedFiles func(e hookEvent) ([]string, error)
-
 	// refusal says why the agent would not run the hooks of a worktree, or is "".
 	refusal func(l launch) string
+	// permission says how to let the model run agent-bus with no person to agree.
+	permission string
 }
 
-var claudesEvents = [moments]string{"SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse", "Stop", "SubagentStop", "SessionEnd"}
-
-var codingAgents = []codingAgent{
-	{
-		name: "claude", settings: ".claude/settings.json", events: claudesEvents, endTimeout: 10,
-		editTools: []string{"Edit", "MultiEdit", "Write", "NotebookEdit"}, editedFiles: namedFile, refusal: claudesRefusal,
+var codingAgents = []codingAgent{{
+	name: "claude", settings: ".claude/settings.json", editedFiles: namedFile, refusal: claudesRefusal,
+	permission: "start it with --allowedTools 'Bash(agent-bus *)'",
+	hooks: []hookPoint{
+		{moment: atStart, event: "SessionStart"},
+		{moment: atPrompt, event: "UserPromptSubmit"},
+		{moment: beforeEdit, event: "PreToolUse", tools: []string{"Edit", "MultiEdit", "Write", "NotebookEdit"}},
+		{moment: afterTool, event: "PostToolUse"},
+		{moment: afterTool, event: "PostToolUseFailure"},
+		{moment: atEndOfTurn, event: "Stop"},
+		{moment: atStartOfSubagent, event: "SubagentStart"},
+		{moment: atEndOfSubagent, event: "SubagentStop"},
+		{moment: atEnd, event: "SessionEnd", timeout: 10},
 	},
-	{
-		name: "gemini", settings: ".gemini/settings.json",
-		events:    [moments]string{"SessionStart", "BeforeAgent", "BeforeTool", "AfterTool", "AfterAgent", "", "SessionEnd"},
-		editTools: []string{"replace", "write_file"}, editedFiles: fileAsGeminiReads, refusal: geminisRefusal,
+}, {
+	name: "gemini", settings: ".gemini/settings.json", editedFiles: fileAsGeminiReads, refusal: geminisRefusal,
+	permission: "start it with --allowed-tools 'run_shell_command(agent-bus)'",
+	hooks: []hookPoint{
+		{moment: atStart, event: "SessionStart"},
+		{moment: atPrompt, event: "BeforeAgent"},
+		{moment: beforeEdit, event: "BeforeTool", tools: []string{"replace", "write_file"}},
+		{moment: beforeDelegation, event: "BeforeTool", tools: []string{"invoke_agent"}},
+		{moment: afterTool, event: "AfterTool"},
+		{moment: atEndOfTurn, event: "AfterAgent"},
+		{moment: atEnd, event: "SessionEnd"},
 	},
-	{
-		name: "codex", settings: ".codex/hooks.json", events: claudesEvents, endTimeout: 3,
-		editTools: []string{"apply_patch"}, editedFiles: patchedFiles, refusal: codexsRefusal,
+}, {
+	name: "codex", settings: ".codex/hooks.json", editedFiles: patchedFiles, refusal: codexsRefusal,
+	permission: `put prefix_rule(pattern=["agent-bus", ["send", "release", "claim", "who", "wait", "inbox"]], decision="allow") ` +
+		"in ~/.codex/rules/bus.rules",
+	hooks: []hookPoint{
+		{moment: atStart, event: "SessionStart"},
+		{moment: atPrompt, event: "UserPromptSubmit"},
+		{moment: beforeEdit, event: "PreToolUse", tools: []string{"apply_patch"}},
+		{moment: afterTool, event: "PostToolUse"},
+		{moment: atEndOfTurn, event: "Stop"},
+		{moment: atEndOfSubagent, event: "SubagentStop"},
+		{moment: atEnd, event: "SessionEnd", timeout: 3},
 	},
-}
+}}
 
 func agentNamed(name string) (codingAgent, bool) {
 	i := slices.IndexFunc(codingAgents, func(c codingAgent) bool { return c.name == name })
@@ -87,17 +118,21 @@ type hookEvent struct {
 // interpret finds the event's moment and its files, and reports whether a hook has any work to do.
 func (e *hookEvent) interpret() (wanted bool, err error) {
 	for _, agent := range codingAgents {
-		e.moment = moment(slices.Index(agent.events[:], e.Name))
-		if e.moment == beforeEdit && slices.Contains(agent.editTools, e.Tool) {
-			e.files, err = agent.editedFiles(*e)
-			if err == nil && len(e.files) == 0 {
-				err = fmt.Errorf("the input of %s names no file, so nothing was claimed", e.Tool)
-			}
-			return err == nil, err
+		i := slices.IndexFunc(agent.hooks, func(h hookPoint) bool {
+			return h.event == e.Name && (h.tools == nil || slices.Contains(h.tools, e.Tool))
+		})
+		if i < 0 {
+			continue
 		}
-		if e.Name != "" && e.moment >= 0 && e.moment != beforeEdit {
+		e.moment = agent.hooks[i].moment
+		if e.moment != beforeEdit {
 			return true, nil
 		}
+		e.files, err = agent.editedFiles(*e)
+		if err == nil && len(e.files) == 0 {
+			err = fmt.Errorf("the input of %s names no file, so nothing was claimed", e.Tool)
+		}
+		return err == nil, err
 	}
 	return false, nil
 }

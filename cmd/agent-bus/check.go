@@ -83,7 +83,8 @@ func checkHooks(ctx context.Context, repository gitRepository) (findings []findi
 		}
 		file, problem := checkInstalled(ctx, name, repository.worktree)
 		if agent, isAgent := agentNamed(name); isAgent && isOnPath(name) {
-			problem = cmp.Or(problem, agent.refusal(launch{repository: repository}))
+			problem = cmp.Or(problem, agent.refusal(launch{repository: repository, hooks: agent.hooks}))
+			file += "; to let it answer with no person there, " + agent.permission
 		}
 		findings = append(findings, judged(name, file, problem))
 	}

@@ -112,6 +112,7 @@ func (a *app) actInSession(ctx context.Context, h *hookCall, dir string) error {
 func (h *hookCall) act(ctx context.Context, worktree string) error {
 	s, isNew := h.roster.enter(ctx, h.event, worktree)
 	h.session = s
+	s.noteDelegations(h.event)
 	if h.event.moment == atEnd || h.event.moment == atEndOfSubagent && s.Subagent != "" {
 		return depart(ctx, h.bus, h.roster.end(s))
 	}

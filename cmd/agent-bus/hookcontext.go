@@ -108,6 +108,9 @@ func describeUnfinished(ctx context.Context, b *bus.Bus, agent string) (string, 
 }
 
 func (h *hookCall) giveNews(ctx context.Context) error {
+	if len(h.session.Delegations) > 0 {
+		return nil
+	}
 	text, err := h.takePrimer(ctx)
 	if err != nil {
 		return err

@@ -21,7 +21,8 @@ type edit struct {
 	Added   []string `json:"added"`
 	Removed []string `json:"removed,omitempty"`
 
-	content   []byte      // nil if the file is to go
+	content   []byte
+	isEmpty   bool        // it holds only what init starts a new file with
 	mode      fs.FileMode // if it is new
 	installed bool        // it runs the hook now, at some event
 	warning   string      // of why the hook may not run, or of what could not be removed
@@ -47,14 +48,22 @@ func (e edit) write() error {
 	if len(e.Added)+len(e.Removed) == 0 {
 		return nil
 	}
-	if e.content == nil {
-		defer os.Remove(filepath.Dir(e.Path)) //nolint:errcheck // It stays if it holds anything else.
-		return os.Remove(e.Path)
+	if info, err := os.Lstat(e.Path); e.isEmpty && err == nil && info.Mode().IsRegular() {
+		return e.remove()
 	}
 	if err := os.MkdirAll(filepath.Dir(e.Path), 0o777); err != nil {
 		return err
 	}
 	return cli.ReplaceFile(e.Path, e.content, e.mode)
+}
+
+// remove also takes a coding agent's folder, unless that holds anything else.
+func (e edit) remove() error {
+	err := os.Remove(e.Path)
+	if folder := filepath.Dir(e.Path); strings.HasPrefix(filepath.Base(folder), ".") {
+		_ = os.Remove(folder)
+	}
+	return err
 }
 
 // planAll returns the edits of some hooks in every worktree.

@@ -72,9 +72,8 @@ func planGuardsRemoval(ctx context.Context, worktree string) (edit, error) {
 	if found {
 		e.Removed = []string{"pre-commit"}
 	}
-	if string(rest) != emptyScript {
-		e.content = rest
-	}
+	e.content = rest
+	e.isEmpty = string(rest) == emptyScript
 	if runsGuard.Match(rest) {
 		e.warning = fmt.Sprintf(addedByHand, e.Path)
 	}

@@ -98,6 +98,14 @@ func (r gitRepository) resource(path string) (string, error) {
 // targetFile says where the repository's bus is.
 func (r gitRepository) targetFile() string { return filepath.Join(r.gitDir, "agent-bus.target") }
 
+// firstWorktree returns the one that holds the shared folder, or else this one.
+func (r gitRepository) firstWorktree() string {
+	if filepath.Base(r.gitDir) == ".git" {
+		return filepath.Dir(r.gitDir)
+	}
+	return r.worktree
+}
+
 // sessionsFolder holds the rosters.
 func (r gitRepository) sessionsFolder() string { return filepath.Join(r.gitDir, "agent-bus.sessions") }
 

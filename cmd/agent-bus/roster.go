@@ -29,7 +29,9 @@ type session struct {
 	Worktree     string
 	Agent        string // the name that it acts under
 	NeedsPrimer  bool
-	Watch        watch
+	// Delegations has the tools that are running subagents. Their events must not take the session's mail.
+	Delegations []string
+	Watch       watch
 }
 
 // enter returns the session that an event belongs to, and whether it is new.
@@ -84,6 +86,18 @@ func (r *roster) followNewID(e hookEvent, caller agentProcess) {
 	}
 	if i := slices.IndexFunc(r.Sessions, func(s *session) bool { return s.Process == caller && s.Subagent == "" }); i >= 0 {
 		r.Sessions[i].ID = e.Session
+	}
+}
+
+func (s *session) noteDelegations(e hookEvent) {
+	i := slices.Index(s.Delegations, e.Tool)
+	switch {
+	case e.moment == beforeDelegation:
+		s.Delegations = append(s.Delegations, e.Tool)
+	case e.moment == afterTool && i >= 0:
+		s.Delegations = slices.Delete(s.Delegations, i, i+1)
+	case e.Tool == "": // A tool that was refused has no event after it.
+		s.Delegations = nil
 	}
 }
 

@@ -81,8 +81,13 @@ func (a *app) newChild(command []string) (*exec.Cmd, error) {
 // programName takes claude from such words as /bin/claude and @anthropic-ai/claude-code@latest.
 var programName = regexp.MustCompile(`^([a-z]+)(-cli|-code)?(@.*|\.exe|\.cmd|\.js)?$`)
 
-// agentIn looks past the first word, which may be such as env or npx.
+// launchers are commands that run another.
+var launchers = []string{"env", "npx", "bunx", "pnpm", "node", "nice", "nohup", "timeout", "caffeinate"}
+
 func agentIn(command []string) (codingAgent, bool) {
+	if !slices.Contains(launchers, filepath.Base(command[0])) {
+		command = command[:1]
+	}
 	for _, word := range command {
 		if agent, isKnown := agentNamed(programName.ReplaceAllString(filepath.Base(word), "$1")); isKnown {
 			return agent, true
@@ -98,7 +103,13 @@ func (a *app) ensureHooks(ctx context.Context, agent codingAgent, child *exec.Cm
 		return err
 	}
 	_, problem := checkInstalled(ctx, agent.name, repository.worktree)
-	problem = cmp.Or(problem, agent.refusal(launch{repository, child.Args}))
+	start := launch{repository, agent.hooks, child.Args}
+	problem = cmp.Or(problem, agent.refusal(start))
+	if start.find(` (-w|--worktree)\b`) != "" {
+		if _, err := git(ctx, "cat-file", "-e", "HEAD:"+agent.settings); err != nil {
+			problem = "the worktree that it makes would lack " + agent.settings + "; commit that first"
+		}
+	}
 	if !isOnPath("agent-bus") {
 		problem = notOnPath
 	}
@@ -134,9 +145,12 @@ func (a *app) supervise(ctx context.Context, open opener, child *exec.Cmd, expec
 	if err != nil {
 		return err
 	}
-	runErr := runToEnd(child)
+	if err := runToEnd(child); err != nil {
+		_, _ = b.Leave(ctx, file.name, activeChannel)
+		return err
+	}
 	err = file.update(ctx, a.Timeout(), func(r *roster) error {
-		if expectsHooks && r.Arrivals == arrivals && runErr == nil {
+		if expectsHooks && r.Arrivals == arrivals {
 			a.Warn("no_hook_ran", "no hook ran while "+r.name+" did, so none of its edits was claimed; see agent-bus check", nil)
 		}
 		names := r.names()
@@ -149,7 +163,7 @@ func (a *app) supervise(ctx context.Context, open opener, child *exec.Cmd, expec
 	if err != nil {
 		a.Warn("not_released", fmt.Sprintf("the claims of %s last until their leases end: %v", file.name, err), nil)
 	}
-	return runErr
+	return nil
 }
 
 // takeName refuses a name that is in use, since the end of either agent would release the claims of both.
@@ -168,7 +182,10 @@ func takeName(ctx context.Context, b *bus.Bus, r *roster, lock *flock.Flock) err
 // runToEnd passes signals on, and outlives the child. It fails only if that cannot start.
 func runToEnd(child *exec.Cmd) error {
 	signals := make(chan os.Signal, 4)
-	signal.Notify(signals, os.Interrupt, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGHUP)
+	signal.Notify(signals, os.Interrupt, syscall.SIGQUIT, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) { // Under nohup the child must inherit that.
+		signal.Notify(signals, syscall.SIGHUP)
+	}
 	if err := child.Start(); err != nil {
 		return err
 	}

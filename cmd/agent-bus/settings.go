@@ -37,25 +37,21 @@ func editSettings(path string, change func(*settings, *edit) error) (edit, error
 	if err != nil {
 		return edit{}, fmt.Errorf("%s: %w; correct it, as JSON in UTF-8. Nothing was changed", path, err)
 	}
-	if e.content = s.root.Pack(); strings.ReplaceAll(string(e.content), "\r", "") == emptySettings {
-		e.content = nil
-	}
+	e.content = s.root.Pack()
+	e.isEmpty = strings.ReplaceAll(string(e.content), "\r", "") == emptySettings
 	return e, nil
 }
 
 // planSettings adds the hook to each event that does not run it yet.
 func planSettings(agent codingAgent, path string) (edit, error) {
 	return editSettings(path, func(s *settings, e *edit) error {
-		for at, event := range agent.events {
-			if event == "" {
-				continue
-			}
-			added, err := s.addHook(agent, moment(at))
+		for _, point := range agent.hooks {
+			added, err := s.addHook(point)
 			if err != nil {
 				return err
 			}
-			if added {
-				e.Added = append(e.Added, event)
+			if added && !slices.Contains(e.Added, point.event) {
+				e.Added = append(e.Added, point.event)
 			}
 		}
 		if literalAt(&s.root, "/disableAllHooks") == "true" || literalAt(&s.root, "/hooksConfig/enabled") == "false" {
@@ -110,9 +106,9 @@ func mentionsHook(within *hujson.Value) bool {
 	return false
 }
 
-// addHook adds an entry to the list of a moment's event, unless one there runs the hook.
-func (s *settings) addHook(agent codingAgent, at moment) (changed bool, err error) {
-	event := agent.events[at]
+// addHook adds an entry to the list of an event, unless one there runs the hook.
+func (s *settings) addHook(point hookPoint) (changed bool, err error) {
+	event, tools := point.event, point.tools
 	hooks, err := s.member(&s.root, "hooks", &hujson.Object{AfterExtra: s.indent(1)}, 1)
 	if err != nil {
 		return false, err
@@ -125,14 +121,12 @@ func (s *settings) addHook(agent codingAgent, at moment) (changed bool, err erro
 	if !isList {
 		return false, fmt.Errorf("hooks.%s is not a list", event)
 	}
-	var tools []string
 	var matcher, timeout string
-	if at == beforeEdit {
-		tools = agent.editTools
+	if tools != nil {
 		matcher = fmt.Sprintf(`"matcher": %q, `, strings.Join(tools, "|"))
 	}
-	if at == atEnd && agent.endTimeout > 0 {
-		timeout = fmt.Sprintf(`, "timeout": %d`, agent.endTimeout)
+	if point.timeout > 0 {
+		timeout = fmt.Sprintf(`, "timeout": %d`, point.timeout)
 	}
 	changed = guardCommands(entries)
 	if slices.ContainsFunc(list.Elements, func(entry hujson.Value) bool { return runsHook(&entry, tools) }) {

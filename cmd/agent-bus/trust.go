@@ -6,7 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/BurntSushi/toml"
@@ -19,10 +19,14 @@ import (
 // launch is a coding agent that is about to start at the top of a worktree.
 type launch struct {
 	repository gitRepository
+	hooks      []hookPoint
 	args       []string
 }
 
-func (l launch) has(flag string) bool { return slices.Contains(l.args, flag) }
+// find returns the first part of the command line that matches an expression, or "".
+func (l launch) find(expression string) string {
+	return regexp.MustCompile(expression).FindString(strings.Join(l.args, " "))
+}
 
 func (l launch) file(name string) string { return filepath.Join(l.repository.worktree, name) }
 
@@ -46,9 +50,15 @@ const turnsHooksOff = "%s turns all hooks off, so agents will claim nothing; tak
 
 // claudesRefusal need not look at trust, since Claude Code asks for that before it starts.
 func claudesRefusal(l launch) string {
-	for _, flag := range []string{"--bare", "--safe-mode"} {
-		if l.has(flag) {
-			return fmt.Sprintf(turnsHooksOff, flag)
+	if flag := l.find(`--(bare|safe-mode)\b|disableAllHooks\W+true`); flag != "" {
+		return fmt.Sprintf(turnsHooksOff, flag)
+	}
+	if flag := l.find(`--setting-sources[ =]\S*`); flag != "" && !strings.Contains(flag, "project") {
+		return fmt.Sprintf(turnsHooksOff, flag)
+	}
+	for _, variable := range []string{"CLAUDE_CODE_SAFE_MODE", "CLAUDE_CODE_SIMPLE"} {
+		if on, _ := strconv.ParseBool(os.Getenv(variable)); on {
+			return fmt.Sprintf(turnsHooksOff, variable)
 		}
 	}
 	user := filepath.Join(cmp.Or(os.Getenv("CLAUDE_CONFIG_DIR"), inHome(".claude")), "settings.json")
@@ -66,6 +76,11 @@ func geminisRefusal(l launch) string {
 	if on, file := setting("/hooksConfig/enabled", files...); literalAt(on, "") == "false" {
 		return fmt.Sprintf(turnsHooksOff, file)
 	}
+	for _, file := range files {
+		if disabled, _ := setting("/hooksConfig/disabled", file); mentionsHook(disabled) {
+			return fmt.Sprintf(turnsHooksOff, "hooksConfig.disabled in "+file)
+		}
+	}
 	allowed, _ := setting("/security/environmentVariableRedaction/allowed", files...)
 	if (os.Getenv("GITHUB_SHA") != "" || os.Getenv("SURFACE") == "Github") && !strings.Contains(allowed.String(), `"AGENT_BUS_AS"`) {
 		return "in GitHub Actions, Gemini CLI hides the agent's name from hooks; " +
@@ -74,10 +89,11 @@ func geminisRefusal(l launch) string {
 	needsTrust, _ := setting("/security/folderTrust/enabled", user)
 	rules, _ := setting("", cmp.Or(os.Getenv("GEMINI_CLI_TRUSTED_FOLDERS_PATH"), filepath.Join(home, "trustedFolders.json")))
 	trusted := literalAt(needsTrust, "") == "false" || geminiTrusts(rules, l.repository.worktree)
-	if l.has("--skip-trust") || cmp.Or(os.Getenv("GEMINI_CLI_TRUST_WORKSPACE"), fmt.Sprint(trusted)) == "true" {
+	if cmp.Or(os.Getenv("GEMINI_CLI_TRUST_WORKSPACE"), fmt.Sprint(trusted)) == "true" {
 		return ""
 	}
-	return "Gemini CLI does not trust " + l.repository.worktree + ", so it skips the hooks; start gemini there once, and trust the folder"
+	return "Gemini CLI does not trust " + l.repository.worktree + ", so it skips the hooks; " +
+		"start gemini there once and trust the folder, or set GEMINI_CLI_TRUST_WORKSPACE=true"
 }
 
 // geminiTrusts applies the longest rule that covers a folder.
@@ -129,14 +145,24 @@ func codexsRefusal(l launch) string {
 	if on := config.Features.Hooks; on != nil && !*on {
 		return fmt.Sprintf(turnsHooksOff, path)
 	}
-	// What Codex trusts in a repository's first worktree, it trusts in the others.
-	worktree, first := l.repository.worktree, filepath.Dir(l.repository.gitDir)
-	if cmp.Or(config.Projects[worktree].Trust, config.Projects[first].Trust) != "trusted" {
-		return "Codex does not trust " + worktree + ", so it skips the hooks; start codex there once, trust the folder, and approve them under /hooks"
+	if flag := l.find(`--disable[ =]hooks\b|features\.hooks ?= ?false`); flag != "" {
+		return fmt.Sprintf(turnsHooksOff, flag)
 	}
-	for _, event := range claudesEvents {
-		if !l.has("--dangerously-bypass-hook-trust") && !config.approves(event, worktree) && !config.approves(event, first) {
-			return "Codex skips the hook at " + event + " until it is approved; start codex in " + worktree + " once, and approve it under /hooks"
+	// In any worktree, Codex takes its hooks and its trust from the repository's first.
+	worktree, first := l.repository.worktree, l.repository.firstWorktree()
+	if cmp.Or(config.Projects[worktree].Trust, config.Projects[first].Trust) != "trusted" && l.find(`--trust\b`) == "" {
+		return "Codex does not trust " + worktree + ", so it skips the hooks; " +
+			"start codex there once, trust the folder, and approve them under /hooks"
+	}
+	file := filepath.Join(first, ".codex/hooks.json")
+	for _, point := range l.hooks {
+		key := codexsKey(file, point.event)
+		if key == "" {
+			return "Codex reads its hooks from " + file + ", which lacks the one at " + point.event + "; run agent-bus init --hooks codex"
+		}
+		state := config.Hooks.State[key]
+		if state.Hash == "" && l.find("--dangerously-bypass-hook-trust") == "" || state.Enabled != nil && !*state.Enabled {
+			return "Codex skips the hook at " + point.event + " until it is approved; start codex there once, and approve it under /hooks"
 		}
 	}
 	return ""
@@ -144,12 +170,20 @@ func codexsRefusal(l launch) string {
 
 var wordBoundary = regexp.MustCompile(`([a-z])([A-Z])`)
 
-func (c codexConfig) approves(event, worktree string) bool {
-	prefix := filepath.Join(worktree, ".codex/hooks.json") + ":" + strings.ToLower(wordBoundary.ReplaceAllString(event, "${1}_$2")) + ":"
-	for key, state := range c.Hooks.State {
-		if strings.HasPrefix(key, prefix) && state.Hash != "" && (state.Enabled == nil || *state.Enabled) {
-			return true
+// codexsKey returns the name by which Codex knows the hook at an event, or "" if a file has none.
+func codexsKey(file, event string) string {
+	text, _ := os.ReadFile(file)
+	s, err := parseSettings(text)
+	if err != nil {
+		return ""
+	}
+	for entry := range s.length("/hooks/" + event) {
+		hooks := fmt.Sprintf("/hooks/%s/%d/hooks", event, entry)
+		for i := range s.length(hooks) {
+			if mentionsHook(s.root.Find(fmt.Sprint(hooks, "/", i))) {
+				return fmt.Sprintf("%s:%s:%d:%d", file, strings.ToLower(wordBoundary.ReplaceAllString(event, "${1}_$2")), entry, i)
+			}
 		}
 	}
-	return false
+	return ""
 }

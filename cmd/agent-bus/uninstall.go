@@ -75,9 +75,9 @@ func (a *app) printRemoval(edits []edit, everything bool) error {
 // planSettingsRemoval undoes planSettings, of this release or of an earlier one.
 func planSettingsRemoval(agent codingAgent, path string) (edit, error) {
 	return editSettings(path, func(s *settings, e *edit) error {
-		for _, event := range agent.events {
-			if event != "" && s.removeHook("/hooks/"+event) {
-				e.Removed = append(e.Removed, event)
+		for _, point := range agent.hooks {
+			if s.removeHook("/hooks/" + point.event) {
+				e.Removed = append(e.Removed, point.event)
 			}
 		}
 		if mentionsHook(&s.root) {
