@@ -7,6 +7,22 @@
 // A Session's parts are Positions, SkipList, Failures, Subscriptions, PassedOver, Register, Health (of history)
 // and Roster (every build's projections). The catalog's generation is a number that changes when it does.
 //
+// # The stored document and positions
+//
+//   - tables, kinds: their shapes, and a digest of each declaration ever accepted, which tells an older build from
+//     one that removed something.
+//   - projections: version, stamp, superseded stamps, tables, and the skip list that it was built under.
+//   - skipped, adopted: the skip list; whether the log is another program's.
+//   - scratch: the tables that a rebuild of the first release has yet to drop.
+//   - likenesses, dropped, a table's traits, a projection's details and leases: hints, such as those that catch a
+//     changed meaning or a reused position; see document.go, traits.go and stamp.go in catalog.
+//
+// The position row with an empty projection name holds the generation: a revision that changes with the document. A
+// row whose name has a comma is no projection's. subscription,NAME is a subscription's position, and failure,... has
+// the seq and, as its fingerprint, the message of a failure. erasure,unscrubbed is there from an erasure's commit
+// until the end of its scrub. The rows of the history NAME,running are leases, and those of NAME,passed are the
+// records that single subscriptions pass over.
+//
 // # Twins
 //
 // A twin runs a projection's handlers over other tables, and newTwin makes every one. The catalog lists each as a

@@ -7,7 +7,7 @@ import (
 	"github.com/refold/refold/internal/data"
 )
 
-// The engine's own tables. docs/architecture.md describes them.
+// The engine's own tables. docs/reference/architecture.md describes them.
 var (
 	formatTable = &data.Shape{Name: "refold_format", Keys: 1, Columns: []data.Column{
 		{Name: "version", Type: data.TypeInt},
