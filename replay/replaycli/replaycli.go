@@ -4,7 +4,7 @@
 //
 // Both read the process's arguments, handle its signals, and end it with the
 // documented exit code, so they never return. Neither creates a database, but for
-// the projections of a log that is elsewhere, and neither changes anything that it was not asked to. docs/commands.md is their manual.
+// the projections of a log that is elsewhere, and neither changes anything that it was not asked to. docs/reference/commands.md is their manual.
 package replaycli
 
 import (

@@ -39,7 +39,7 @@ func (s *survey) findLog() error {
 			return nil
 		}
 	}
-	const advice = "write the file by hand, as docs/schema-files.md describes"
+	const advice = "write the file by hand, as docs/reference/schema-files.md describes"
 	subject := "no table has"
 	if s.wanted != "" {
 		subject = s.wanted + " does not have"

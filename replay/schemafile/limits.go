@@ -11,7 +11,7 @@ import (
 	"go.starlark.net/starlark"
 )
 
-// These limit one call of a handler, and the loading of one file. docs/schema-files.md states them. None is
+// These limit one call of a handler, and the loading of one file. docs/reference/schema-files.md states them. None is
 // a time, since a record must not turn bad on a machine that is busy or was suspended.
 const (
 	maxSteps  = 10_000_000

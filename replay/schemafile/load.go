@@ -2,7 +2,7 @@
 // it in Starlark. It is a package of its own so that other programs link no Starlark.
 //
 // [Load] gives a replay.Schema, which works wherever one written in Go does. [Init] writes a first
-// file for a database, and [Infer] compares two databases with no file. docs/schema-files.md is the reference for the language.
+// file for a database, and [Infer] compares two databases with no file. docs/reference/schema-files.md is the reference for the language.
 package schemafile
 
 import (

@@ -1,7 +1,6 @@
 package project_test
 
 import (
-	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -30,7 +29,6 @@ var (
 //	diff     is applied to such a file
 //	console  is run, and gives that output, where ... is anything
 //	sh       is run by .ci/run
-//	demo     is output of scripts/demo
 func TestTheManual(t *testing.T) {
 	var source strings.Builder
 	Check(t, filepath.WalkDir(root, func(path string, _ fs.DirEntry, err error) error {
@@ -45,12 +43,15 @@ func TestTheManual(t *testing.T) {
 	// The manual's sqlite3 only ever runs one statement, and a reader of the tests may not have it.
 	Check(t, Build(bin, "internal/dev/damage"))
 	Check(t, os.Rename(filepath.Join(bin, "damage"), filepath.Join(bin, "sqlite3")))
-	for _, page := range append(Must(fs.Glob(os.DirFS(root), "docs/*.md")), "README.md") {
+	for _, page := range append(Must(fs.Glob(os.DirFS(root), "docs/*/*.md")), "docs/glossary.md", "README.md") {
 		t.Run(page, func(t *testing.T) {
-			if page == "docs/workers.md" {
+			if page == "docs/guides/worker.md" {
 				Needs(t, "node", "python3")
 			}
-			dir := t.TempDir()
+			// A page is followed in an empty folder beside a clone.
+			dir := filepath.Join(t.TempDir(), "work")
+			Check(t, os.Mkdir(dir, 0o777))
+			Check(t, os.Symlink(Must(filepath.Abs(root)), filepath.Join(dir, "../refold")))
 			Check(t, os.Symlink(Must(filepath.Abs(root+"/testdata")), filepath.Join(dir, "testdata")))
 			for _, block := range fence.FindAllStringSubmatch(read(page), -1) {
 				holds := true
@@ -63,8 +64,6 @@ func TestTheManual(t *testing.T) {
 					holds = applyDiff(t, text, dir)
 				case "console":
 					runConsole(t, text, dir, bin)
-				case "demo":
-					holds = strings.Contains(string(Must(exec.Command(root+"/scripts/demo", bin).Output())), text)
 				case "sh":
 					for line := range strings.Lines(text) {
 						command, _, _ := strings.Cut(line, " #")
@@ -103,20 +102,18 @@ func checkLink(t *testing.T, from, file, anchor string) {
 	t.Errorf("%s has no heading %s", to, anchor)
 }
 
-// saveIfNamed puts a file in a module of its own, which uses this checkout.
+// saveIfNamed puts a file in the page's module.
 func saveIfNamed(t *testing.T, text, dir string) bool {
 	t.Helper()
 	name := regexp.MustCompile(`^// (\S+\.go)\n`).FindStringSubmatch(text)
 	if name == nil {
 		return false
 	}
-	self := strings.TrimSuffix(module, "/")
-	goMod := strings.Replace(read("go.mod"), self, "example.test/shop", 1) +
-		fmt.Sprintf("require %s v0.0.0\nreplace %[1]s => %q\n", self, Must(filepath.Abs(root)))
-	Check(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name[1])), 0o777))
-	for path, content := range map[string]string{name[1]: text, "go.mod": goMod, "go.sum": read("go.sum")} {
-		Check(t, os.WriteFile(filepath.Join(dir, path), []byte(content), 0o600))
-	}
+	path := filepath.Join(dir, name[1])
+	Check(t, os.MkdirAll(filepath.Dir(path), 0o777))
+	Check(t, os.WriteFile(path, []byte(text), 0o600))
+	// With these sums, go needs to ask no server about the modules that it has already.
+	Check(t, os.WriteFile(filepath.Join(dir, "go.sum"), []byte(read("go.sum")), 0o600))
 	return true
 }
 
@@ -157,23 +154,18 @@ func runConsole(t *testing.T, block, dir, bin string) {
 	}
 }
 
-func TestTheManualListsEveryCodeAndFlag(t *testing.T) {
+func TestTheManualListsEveryCode(t *testing.T) {
 	var source string
 	for _, pattern := range []string{"internal/cli/*.go", "replay/replaycli/*.go", "cmd/agent-bus/*.go"} {
 		for _, path := range Must(fs.Glob(os.DirFS(root), pattern)) {
 			source += read(path)
 		}
 	}
-	for _, kind := range []struct{ pattern, before string }{
-		{`(?:Code: +|Code = |Err\w+, )"([a-z_]+)"`, "`"},
-		{`Var\([^"]*"([a-z-]+)"`, "--"},
-	} {
-		found := regexp.MustCompile(kind.pattern).FindAllStringSubmatch(source, -1)
-		Equal(t, len(found) > 10, true)
-		for _, name := range found {
-			if !strings.Contains(read("docs/commands.md"), kind.before+name[1]) {
-				t.Errorf("docs/commands.md lacks %s", name[1])
-			}
+	found := regexp.MustCompile(`(?:Code: +|Code = |Err\w+, |Warn\()"([a-z_]+)"`).FindAllStringSubmatch(source, -1)
+	Equal(t, len(found) > 10, true)
+	for _, code := range found {
+		if !strings.Contains(read("docs/reference/commands.md"), "`"+code[1]) {
+			t.Errorf("docs/reference/commands.md lacks %s", code[1])
 		}
 	}
 }

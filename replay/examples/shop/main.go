@@ -1,5 +1,5 @@
 // Command shop is a small HTTP service on PostgreSQL, which takes orders and sends invoices.
-// docs/service.md walks through it.
+// docs/guides/service.md walks through it.
 //
 //	shop 'postgres://localhost/shop?pool_max_conns=4' 127.0.0.1:8080
 package main

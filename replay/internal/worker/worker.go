@@ -1,5 +1,5 @@
 // Package worker runs a program that folds records in its own memory, and says which rows result.
-// docs/workers.md describes the protocol.
+// docs/reference/workers.md describes the protocol.
 //
 // One goroutine only writes the program's input, and another only reads its output. Neither ever waits
 // for the other, so the pipes cannot deadlock. Whichever first meets a failure ends the program.
