@@ -45,7 +45,7 @@ func (s *Store) Compare(ctx context.Context, options CompareOptions) (Comparison
 		return Comparison{}, err
 	}
 	if options.Patch != nil && len(s.schema.OnlyAudits(options.Only)) == 0 {
-		return Comparison{}, compare.ErrNothingToPatch
+		return Comparison{}, errors.New("a patch is for external tables, and none is being compared; a rebuild repairs refold's own")
 	}
 	if s.copy != nil && len(s.schema.OnlyAudits(options.Only)) == 0 {
 		return Comparison{}, errors.New("only external tables are compared with a copy, and none was chosen")

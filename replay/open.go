@@ -60,7 +60,10 @@ func Open(ctx context.Context, target string, schema Schema, options Options) (*
 // connect opens the databases, and neither reads nor writes the store in them.
 func connect(ctx context.Context, name string, schema *catalog.Schema, options Options) (*Store, error) {
 	// The log comes first, so that a mistake in its name creates no file.
-	log, err := connectToLog(ctx, schema, options)
+	if options.LogTarget != "" && schema.History.IsOwn() {
+		return nil, errors.New("only an adopted log can be in another database; this schema's history is refold's own")
+	}
+	log, err := options.connectToRead(ctx, options.LogTarget, schema)
 	if err != nil {
 		return nil, err
 	}
@@ -78,18 +81,6 @@ func connect(ctx context.Context, name string, schema *catalog.Schema, options O
 	return newStore(db, log, schema, options), nil
 }
 
-// connectToLog returns nil unless the log is said to be in a database of its own.
-func connectToLog(ctx context.Context, schema *catalog.Schema, options Options) (backend.DB, error) {
-	if options.LogTarget == "" {
-		return nil, nil
-	}
-	if schema.History.IsOwn() {
-		return nil, errors.New("only an adopted log can be in another database; this schema's history is refold's own")
-	}
-	options.ReadOnly = true
-	return openBackend(ctx, options.Backend, options.backendConfig(options.LogTarget, schema))
-}
-
 // prepareAudits checks the options that are about external tables, and opens the databases that they name.
 func (s *Store) prepareAudits(ctx context.Context) (err error) {
 	options := s.options
@@ -100,11 +91,11 @@ func (s *Store) prepareAudits(ctx context.Context) (err error) {
 	case options.TablesTarget+options.AgainstTarget != "" && len(s.schema.Audits) == 0:
 		return errors.New("only external tables can be in another database, and this schema has none")
 	}
-	s.owners, err = s.connectToRead(ctx, options.TablesTarget)
+	s.owners, err = options.connectToRead(ctx, options.TablesTarget, s.schema)
 	if err != nil {
 		return err
 	}
-	s.copy, err = s.connectToRead(ctx, options.AgainstTarget)
+	s.copy, err = options.connectToRead(ctx, options.AgainstTarget, s.schema)
 	if s.copy != nil && s.copy.Info().Instance == cmp.Or(s.owners, s.log, s.db.Backend).Info().Instance {
 		return errors.New("the copy is the database that it would be compared with; name the one that was rebuilt")
 	}
@@ -112,13 +103,12 @@ func (s *Store) prepareAudits(ctx context.Context) (err error) {
 }
 
 // connectToRead returns nil for an empty target.
-func (s *Store) connectToRead(ctx context.Context, target string) (backend.DB, error) {
+func (o Options) connectToRead(ctx context.Context, target string, schema *catalog.Schema) (backend.DB, error) {
 	if target == "" {
 		return nil, nil
 	}
-	options := s.options
-	options.ReadOnly = true
-	db, err := openBackend(ctx, options.Backend, options.backendConfig(target, s.schema))
+	o.ReadOnly = true
+	db, err := openBackend(ctx, o.Backend, o.backendConfig(target, schema))
 	if err != nil {
 		return nil, err
 	}

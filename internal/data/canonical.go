@@ -20,7 +20,7 @@ var decimalForm = regexp.MustCompile(`^([+-]?)(\d*)\.?(\d*)(?:[eE]([+-]?\d{1,9})
 
 // CanonicalDecimal writes a number with no exponent, no plus sign and no zeros to spare.
 func CanonicalDecimal(text string) (string, error) {
-	if isCanonicalDecimal(text) { // Most are, and the rest of this takes ten times as long.
+	if isCanonicalDecimal(text) { // Most are, and the rest of this allocates.
 		return text, nil
 	}
 	parts := decimalForm.FindStringSubmatch(text)

@@ -74,16 +74,21 @@ func upgradeOf(what, change string) storeJob {
 	return storeJob{"an upgrade of " + what, makeStale + "; " + change, "rebuild-projections", []string{"--if-stale"}}
 }
 
-// race times whole processes of this build and of the baseline, on each job.
+// race times whole processes on each job, against those of the second release if that is built.
 func (s upgradeStore) race(jobs ...storeJob) {
+	verify := identical(s.connect, tableNames()...)
 	for _, job := range jobs {
 		var now, before cost
 		args := append([]string{s.target}, job.flags...)
-		t := alternate(*runs, identical(s.connect, tableNames()...),
-			contender{"baseline", s.after(job.changes, watched(&before, baseline(job.command), args...))},
-			contender{"this", s.after(job.changes, watched(&now, job.command, args...))})
-		const format = "  %-28s %7.3f s  %.2f× its time, peak %d MiB; writes %d MiB, and it %d MiB\n"
-		fmt.Printf(format, job.name, t["this"], t["this"]/t["baseline"], now.peak, now.written, before.written)
+		contenders := []contender{{"this", s.after(job.changes, watched(&now, job.command, args...))}}
+		if isBuilt("release") {
+			contenders = append(contenders, contender{"release", s.after(job.changes, watched(&before, baseline(job.command), args...))})
+		}
+		t := alternate(*runs, verify, contenders...)
+		fmt.Printf("  %-28s %7.3f s, peak %d MiB, writes %d MiB\n", job.name, t["this"], now.peak, now.written)
+		if isBuilt("release") {
+			fmt.Printf("    %.2f× the time of the second release, which writes %d MiB\n", t["this"]/t["release"], before.written)
+		}
 	}
 }
 
@@ -91,7 +96,7 @@ func measureUpgrades(size int) {
 	path := fresh("upgrade.db")
 	store := upgradeStore{target: path, connect: func() *sql.DB { return plain(path, "OFF") }, settle: "SELECT 1"}
 	store.importHistory(size)
-	fmt.Printf("\n%d records, against %s\n", size, baseline("rebuild-projections"))
+	fmt.Printf("\nupgrades, %d records\n", size)
 	store.race(
 		storeJob{name: "a comparison", changes: "SELECT 1", command: "replay-and-compare"},
 		upgradeOf("no row", ""),
@@ -113,7 +118,7 @@ func measurePostgresUpgrade(size int) {
 	target := inSchema(url)
 	store := upgradeStore{target: target, connect: func() *sql.DB { return must(sql.Open("pgx", target)) }, settle: "VACUUM ANALYZE"}
 	store.importHistory(size)
-	fmt.Printf("\nPostgreSQL, %d records, against %s\n", size, baseline("rebuild-projections"))
+	fmt.Printf("\nupgrades on PostgreSQL, %d records\n", size)
 	store.race(upgradeOf("no row", ""))
 }
 

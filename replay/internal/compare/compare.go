@@ -5,7 +5,6 @@ package compare
 import (
 	"cmp"
 	"context"
-	"errors"
 	"io"
 	"maps"
 	"slices"
@@ -250,14 +249,8 @@ func (c *comparer) learnForms(t *Table) error {
 	return t.Diff.Restate(t.Audited.Restate)
 }
 
-// ErrNothingToPatch refuses a patch of no table.
-var ErrNothingToPatch = errors.New("a patch is for external tables, and none is being compared; a rebuild repairs refold's own")
-
 func (c *comparer) writePatch() error {
 	external := slices.DeleteFunc(slices.Clone(c.result.Tables), func(t *Table) bool { return !t.IsExternal() })
-	if len(external) == 0 {
-		return ErrNothingToPatch
-	}
 	var drifts []patch.Drift
 	for _, t := range external {
 		drifts = append(drifts, patch.Drift{Table: t.Audited, Expected: t.wrong, Ahead: t.Ahead, Doubt: t.doubt})
