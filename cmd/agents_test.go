@@ -75,7 +75,7 @@ func (c chat) fire(event string, more fields) string {
 		Decision, Reason   string
 		HookSpecificOutput *struct{ AdditionalContext string }
 	}
-	_ = json.Unmarshal([]byte(p.out.String()), &output)
+	_ = json.Unmarshal(p.out.Bytes(), &output)
 	if output.HookSpecificOutput != nil {
 		Equal(c.t, event == c.stopped, false)
 		return output.HookSpecificOutput.AdditionalContext

@@ -151,7 +151,8 @@ func (g *grouping) writeEnd(values string, end logEnd) {
 		g.logs.Remove([]byte(values))
 		return
 	}
-	row := append(g.scratch[:0], values...)
+	row := g.scratch[:0]
+	row = append(row, values...)
 	for _, count := range [...]uint64{end.members, end.mentions, end.parts} {
 		row = binary.AppendUvarint(row, count)
 	}

@@ -81,7 +81,7 @@ func openSweep(ctx context.Context, conn *sqlite3.SQLiteConn, sql string, args [
 
 func (s *sweep) prepare(sql string, args []data.Value) C.int {
 	var stmt *C.sqlite3_stmt
-	code := C.sqlite3_prepare_v2(s.db, chars(sql), C.int(len(sql)), &stmt, nil)
+	code := C.sqlite3_prepare_v2(s.db, chars(sql), C.int(len(sql)), &stmt, nil) //nolint:gocritic // It sees the code that cgo generates.
 	s.stmt = stmt
 	for i := 0; i < len(args) && code == C.SQLITE_OK; i++ {
 		if v := args[i]; v.Class == data.ClassInt {
