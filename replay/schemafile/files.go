@@ -17,9 +17,9 @@ func (Files) Init(ctx context.Context, target string, options replay.Options) (s
 	return Init(ctx, target, options)
 }
 
-// InitFrom calls [InitFrom]. It gives the command --source.
+// InitFrom is [Init] for the log in one table or view, or in the likeliest if that is "". It gives the command --source.
 func (Files) InitFrom(ctx context.Context, target, table string, options replay.Options) (string, error) {
-	return InitFrom(ctx, target, table, options)
+	return initFrom(ctx, target, table, options)
 }
 
 // Infer calls [Infer]. It lets the command take --against with no --schema.

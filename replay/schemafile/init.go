@@ -25,11 +25,10 @@ import (
 // Init finds the event log in a database, and returns the text of a schema file for it, which runs
 // as it is. It writes nothing. Of the options it uses Backend and Timeout.
 func Init(ctx context.Context, database string, options replay.Options) (string, error) {
-	return InitFrom(ctx, database, "", options)
+	return initFrom(ctx, database, "", options)
 }
 
-// InitFrom is [Init] for the log in one table or view. If that is "", it takes the likeliest.
-func InitFrom(ctx context.Context, database, table string, options replay.Options) (string, error) {
+func initFrom(ctx context.Context, database, table string, options replay.Options) (string, error) {
 	var file string
 	err := withSurvey(ctx, database, options, func(s *survey) error {
 		s.wanted = table

@@ -13,7 +13,7 @@ import (
 // initSays checks that the first file for a database has some texts, and returns how many records it folds.
 func initSays(t *testing.T, db DB, table string, texts ...string) string {
 	t.Helper()
-	file, err := schemafile.InitFrom(ctx, db.Target, table, replay.Options{Backend: postgres.Backend()})
+	file, err := schemafile.Files{}.InitFrom(ctx, db.Target, table, replay.Options{Backend: postgres.Backend()})
 	Check(t, err)
 	Refused(t, errors.New(file), texts...)
 	views := SQLite(t)
@@ -29,7 +29,7 @@ INSERT INTO domain_event_entry VALUES (1, '{}', 'Issued', '2026-03-01T10:00:00Z'
 CREATE TABLE audit_log (seq bigint, id bigint, action text); INSERT INTO audit_log VALUES (1, 1, 'a'), (1, 2, 'a')`)
 		Equal(t, initSays(t, db, "", "layout of Axon", "--source TABLE", "audit_log"), "1")
 		Equal(t, initSays(t, db, "AUDIT_log", `"seq" of`, "is not unique", `position = '"id"'`), "2")
-		Refused(t, Err(schemafile.InitFrom(ctx, db.Target, "other", replay.Options{Backend: postgres.Backend()})), "no table other", "audit_log")
+		Refused(t, Err(schemafile.Files{}.InitFrom(ctx, db.Target, "other", replay.Options{Backend: postgres.Backend()})), "no table other", "audit_log")
 	})
 }
 
