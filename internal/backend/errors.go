@@ -19,6 +19,7 @@ var (
 	ErrReplaced       = errors.New("the store is not the one that was opened")
 	ErrClosed         = errors.New("the store was closed")
 	ErrOutdated       = errors.New("a table is not as it was")
+	ErrUnhandledKind  = errors.New("no projection handles this kind")
 	ErrEnded          = errors.New("the transaction has ended; use a Tx or a Snapshot only inside its function")
 )
 

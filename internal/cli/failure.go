@@ -93,6 +93,9 @@ func (a *App) classify(err error) *Failure {
 func (a *App) badRecords(err error, first *capability.RecordError) *Failure {
 	f := &Failure{Exit: ExitFailed, Code: "bad_record", Message: err.Error(), Facts: recordFacts(first)}
 	all, listed := errors.AsType[*replay.BadRecordsError](err)
+	if !listed && errors.Is(err, backend.ErrUnhandledKind) {
+		return f // It has its own advice, which suits every record of that kind.
+	}
 	if !listed {
 		f.Message += "; the tables are as they were. Correct the code, or leave the record out: "
 		f.Message += a.RebuildLine("--skip", fmt.Sprint(first.Seq))

@@ -106,7 +106,7 @@ func (h *Adopted) kindCondition(wanted, unwanted []string, args *backend.Args) (
 
 func (h *Adopted) refuseKind() error {
 	if h.log.DeclaredAt != "" {
-		return fmt.Errorf("no projection handles this kind; handle it, or list it in ignore at %s", h.log.DeclaredAt)
+		return fmt.Errorf("%w; handle it, or list it in ignore at %s", backend.ErrUnhandledKind, h.log.DeclaredAt)
 	}
 	return errors.New("the schema does not list this kind; declare it, or set Log.IgnoreUndeclared")
 }

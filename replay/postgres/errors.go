@@ -58,7 +58,7 @@ func (db *database) translate(err error) error {
 	case noSuchStatement, duplicateStatement:
 		return fmt.Errorf("%w; behind a transaction pooler, add default_query_exec_mode=exec to the URL", err)
 	case insufficientPrivilege:
-		const ways = "A role that compares needs SELECT on the refold_ tables too, once they exist. One that rebuilds must own them, " +
+		const ways = "To compare, grant the role SELECT on it, and on any refold_ tables. A role that rebuilds must own those, " +
 			"or keep them in another database than the log's (--log)"
 		return fmt.Errorf("%w. %s", err, ways)
 	case dataCorrupted, indexCorrupted:

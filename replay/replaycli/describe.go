@@ -58,13 +58,17 @@ func hasDoubtfulCheckpoint(t replay.TableComparison) bool {
 }
 
 func verdict(result replay.Comparison) string {
-	var differing int64
+	var differing, unequal int64
 	for _, t := range result.Tables {
 		differing += oneIf(differs(t))
+		unequal += oneIf(!t.Equal())
 	}
 	compared := describeExpectation(result)
 	if len(result.Tables) == 0 {
 		return "the schema has no table to compare with " + compared
+	}
+	if differing == 0 && unequal > 0 {
+		return fmt.Sprintf("%d of %s lagged too far, though every table matches %s", unequal, cli.Count(int64(len(result.Tables)), "table"), compared)
 	}
 	if differing == 0 && areAllFrom(replay.SourceCopy, result) {
 		return cli.Count(int64(len(result.Tables)), "table") + " matched " + compared // There may be others, which the notes name.

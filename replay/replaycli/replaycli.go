@@ -134,7 +134,8 @@ func (c *command) open(cmd *cobra.Command, target string, readOnly bool) (*repla
 	store, err := replay.Open(cmd.Context(), target, c.schema, options)
 	_, holdsSomethingElse := errors.AsType[backend.NoHistoryError](err)
 	if holdsSomethingElse && c.options.SchemaFiles != nil && c.schemaFile == "" {
-		return nil, fmt.Errorf("%w. For another program's log, give --schema FILE; %s --init prints a first one", err, cmp.Or(c.RebuildCommand, "rebuild-projections"))
+		const format = "for another program's log, give --schema FILE; %s --init prints a first one. Without one: %w"
+		return nil, fmt.Errorf(format, cmp.Or(c.RebuildCommand, "rebuild-projections"), err)
 	}
 	return store, err
 }

@@ -59,6 +59,7 @@ const firstProjection = `    ignore = %s,  # A kind that is neither handled nor 
 
 # This first projection counts the records of each kind. Put tables and handlers of your own in its place.
 # To check a table that your program keeps, declare it with external = True, and run replay-and-compare.
+# If a projector fills it in the background, add through = "SELECT ...", for the last position that it has folded.
 #
 # Your own code can stand in for the handlers, as a worker. Put lines like these in place of all that follows:
 #   orders = table("orders", key = {"id": "text"}, columns = {"status": "text", "cents": "int"}, external = True)

@@ -214,7 +214,10 @@ t("forgotten")`
 			found = append(found, fmt.Sprint(table.Name, "/", table.Projection, "/", table.Source, "/", table.Missing))
 		}
 		Equal(t, found, []string{"theirs/theirs/worker/1", "folded/queried//1", "queried//query/1"})
-		Equal(t, result.Warnings, []string{"not compared, since no projection, expect or --against says what rows to expect: forgotten"})
+		Equal(t, result.Warnings, []string{
+			"not compared, since no projection, expect or --against says what rows to expect: forgotten",
+			"with no `through`, the patch takes theirs, folded, queried to the head; a projector that is behind would then apply some records twice",
+		})
 		db.Exec(patch.String())
 		Clean(t, store)
 		Refused(t, Err(store.Compare(ctx, replay.CompareOptions{Only: []string{"forgotten"}})), "no table can be compared")

@@ -5,6 +5,7 @@ package compare
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"io"
 	"maps"
 	"slices"
@@ -252,8 +253,16 @@ func (c *comparer) learnForms(t *Table) error {
 func (c *comparer) writePatch() error {
 	external := slices.DeleteFunc(slices.Clone(c.result.Tables), func(t *Table) bool { return !t.IsExternal() })
 	var drifts []patch.Drift
+	var atHead []string
 	for _, t := range external {
 		drifts = append(drifts, patch.Drift{Table: t.Audited, Expected: t.wrong, Ahead: t.Ahead, Doubt: t.doubt})
+		if len(t.wrong) > 0 && t.Audited.Checkpoint.State == audit.Undeclared && t.Supplier != table.Copy {
+			atHead = append(atHead, t.Shape.Name)
+		}
+	}
+	if atHead != nil {
+		const format = "with no `through`, the patch takes %s to the head; a projector that is behind would then apply some records twice"
+		c.result.Warnings = append(c.result.Warnings, fmt.Sprintf(format, strings.Join(atHead, ", ")))
 	}
 	outcomes, err := patch.Write(c.Patch, drifts, patch.Options{Accepted: c.AcceptedTriggers, Warnings: slices.Concat(c.Warnings, c.result.Warnings)})
 	for i := range outcomes {
