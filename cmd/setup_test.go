@@ -96,7 +96,7 @@ func TestTheSecondReleasesSettingsWorkAndCanBeUpdated(t *testing.T) {
 	ann.editInClaude(0, "src/a.go")
 	ann.sh(0, "agent-bus holders", "src/a.go")
 	ann.sh(1, "agent-bus check", `"part":"claude","state":"wrong".*PostToolUse`, `"part":"codex","state":"absent"`)
-	person.sh(1, "agent-bus check", `main/.claude/settings.json lacks`)
+	person.sh(1, "agent-bus check", `main/.claude/settings.json does not exist`)
 	ann.sh(0, "agent-bus init --hooks claude && agent-bus check --text", `claude +ok +.*beside/.claude/settings.json`)
 	Equal(t, strings.Count(ann.read(".claude/settings.json"), "command -v"), 9)
 	ann.sh(1, "cd src && agent-bus check", `"part":"folder","state":"wrong"`)
@@ -125,6 +125,8 @@ func TestRunStartsAnAgentWithItsHooksAndReleasesItsClaims(t *testing.T) {
 	person.sh(2, "agent-bus run cy -- absent", "not found")
 	person.sh(2, "agent-bus run 'c y' -- true", "the name")
 	Equal(t, person.sh(0, "agent-bus holders"), "")
+	person.sh(0, `agent-bus run eve -- sh -c 'for e in Start End; do echo "{\"hook_event_name\":\"Session$e\"}" | agent-bus hook; done'`)
+	Equal(t, strings.Count(person.sh(0, "agent-bus log --from eve"), "#active"), 2)
 
 	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {
 		running := person.command(filepath.Join(bin, "agent-bus"), "run", "cy", "--", "tools/claude", "touch ready; exec sleep 600").start()

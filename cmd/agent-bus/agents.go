@@ -48,13 +48,13 @@ type codingAgent struct {
 	editedFiles func(e hookEvent) ([]string, error)
 	// refusal says why the agent would not run the hooks of a worktree, or is "".
 	refusal func(l launch) string
-	// permission says how to let the model run agent-bus with no person to agree.
+	// permission says how to let the model run agent-bus, and commit its work, with no person to agree.
 	permission string
 }
 
 var codingAgents = []codingAgent{{
 	name: "claude", settings: ".claude/settings.json", editedFiles: namedFile, refusal: claudesRefusal,
-	permission: "start it with --allowedTools 'Bash(agent-bus *)'",
+	permission: "start it with --allowedTools 'Bash(agent-bus *)' 'Bash(git add *)' 'Bash(git commit *)' 'Bash(git merge *)'",
 	hooks: []hookPoint{
 		{moment: atStart, event: "SessionStart"},
 		{moment: atPrompt, event: "UserPromptSubmit"},
@@ -68,7 +68,7 @@ var codingAgents = []codingAgent{{
 	},
 }, {
 	name: "gemini", settings: ".gemini/settings.json", editedFiles: fileAsGeminiReads, refusal: geminisRefusal,
-	permission: "start it with --allowed-tools 'run_shell_command(agent-bus)'",
+	permission: "start it with --allowed-tools 'run_shell_command(agent-bus),run_shell_command(git add),run_shell_command(git commit),run_shell_command(git merge)'",
 	hooks: []hookPoint{
 		{moment: atStart, event: "SessionStart"},
 		{moment: atPrompt, event: "BeforeAgent"},
@@ -81,7 +81,7 @@ var codingAgents = []codingAgent{{
 }, {
 	name: "codex", settings: ".codex/hooks.json", editedFiles: patchedFiles, refusal: codexsRefusal,
 	permission: `put prefix_rule(pattern=["agent-bus", ["send", "release", "claim", "who", "wait", "inbox"]], decision="allow") ` +
-		"in ~/.codex/rules/bus.rules",
+		`and prefix_rule(pattern=["git", ["add", "commit", "merge"]], decision="allow") in ~/.codex/rules/bus.rules, each on a line`,
 	hooks: []hookPoint{
 		{moment: atStart, event: "SessionStart"},
 		{moment: atPrompt, event: "UserPromptSubmit"},

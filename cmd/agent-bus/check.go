@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"os/exec"
 	"slices"
 	"strings"
@@ -103,6 +104,9 @@ func checkInstalled(ctx context.Context, name, worktree string) (file, problem s
 	e, err := installing.plan(ctx, name, worktree)
 	if err != nil {
 		return "", strings.TrimSuffix(err.Error(), ". Nothing was changed")
+	}
+	if _, err := os.Stat(e.Path); len(e.Added) > 0 && err != nil {
+		return e.Path, fmt.Sprintf("%s does not exist; run agent-bus init --hooks %s", e.Path, name)
 	}
 	if len(e.Added) > 0 {
 		const format = "%s lacks this release's hook at %s; run agent-bus init --hooks %s"

@@ -117,7 +117,7 @@ func (h *hookCall) act(ctx context.Context, worktree string) error {
 		return depart(ctx, h.bus, h.roster.end(s))
 	}
 	if h.event.moment == atStart || isNew && s.Agent != h.roster.name {
-		if _, err := h.bus.Join(ctx, s.Agent, activeChannel); err != nil {
+		if err := setActive(ctx, h.bus, s.Agent, true); err != nil {
 			return err
 		}
 	}

@@ -123,13 +123,28 @@ func (h *hookCall) claimForAtLeast(ctx context.Context, tx *replay.Tx, resource 
 // activeChannel has each agent from the start of its session to the end.
 const activeChannel = "#active"
 
+// setActive appends only a change, since run and a hook both see a session start and end.
+func setActive(ctx context.Context, b *bus.Bus, agent string, wanted bool) error {
+	channels, err := b.Channels(ctx)
+	isActive := slices.ContainsFunc(channels, func(c bus.Channel) bool { return c.Name == activeChannel && slices.Contains(c.Members, agent) })
+	if err != nil || isActive == wanted {
+		return err
+	}
+	change := b.Leave
+	if wanted {
+		change = b.Join
+	}
+	_, err = change(ctx, agent, activeChannel)
+	return err
+}
+
 // depart releases all that some agents hold, and takes them off the channel of those that are active.
 func depart(ctx context.Context, b *bus.Bus, agents []string) error {
 	for _, agent := range agents {
 		if _, err := b.Release(ctx, bus.Release{Agent: agent, All: true}); err != nil {
 			return err
 		}
-		if _, err := b.Leave(ctx, agent, activeChannel); err != nil {
+		if err := setActive(ctx, b, agent, false); err != nil {
 			return err
 		}
 	}

@@ -120,7 +120,7 @@ func (a *app) printSetUp(edits []edit) error {
 		}
 	}
 	if len(edits) > 0 {
-		out.Row("run this again after you add a worktree, or commit the settings")
+		out.Row("commit the settings, or run this again with the same --hooks after you add a worktree")
 	}
 	out.Row("start each agent with a name of its own: agent-bus run NAME -- COMMAND")
 	return out.Flush()

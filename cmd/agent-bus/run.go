@@ -146,7 +146,7 @@ func (a *app) supervise(ctx context.Context, open opener, child *exec.Cmd, expec
 		return err
 	}
 	if err := runToEnd(child); err != nil {
-		_, _ = b.Leave(ctx, file.name, activeChannel)
+		_ = setActive(ctx, b, file.name, false)
 		return err
 	}
 	err = file.update(ctx, a.Timeout(), func(r *roster) error {
@@ -175,8 +175,7 @@ func takeName(ctx context.Context, b *bus.Bus, r *roster, lock *flock.Flock) err
 	if !isFree || slices.ContainsFunc(r.Sessions, func(s *session) bool { return !s.Process.hasEnded(ctx) }) {
 		return &cli.Failure{Exit: cli.ExitFailed, Code: "name_in_use", Message: "an agent is running as " + r.name + "; give this one another name"}
 	}
-	_, err = b.Join(ctx, r.name, activeChannel)
-	return err
+	return setActive(ctx, b, r.name, true)
 }
 
 // runToEnd passes signals on, and outlives the child. It fails only if that cannot start.
