@@ -54,7 +54,7 @@ type TableComparison struct {
 	Damage *Damage `json:"damage,omitempty"`
 	// Checkpoint is nil unless the table is external.
 	Checkpoint *Checkpoint `json:"checkpoint,omitempty"`
-	// PerhapsAhead is how many of the keys that differ are written by a record after the checkpoint.
+	// PerhapsAhead is how many of the keys that differ have [Diff].PerhapsAhead.
 	PerhapsAhead int64 `json:"perhaps_ahead,omitempty"`
 	// Patch is nil unless a patch was written and the table is external.
 	Patch *TablePatch `json:"patch,omitempty"`
@@ -152,8 +152,8 @@ type Diff struct {
 	Paths []PathDiff `json:"paths,omitempty"`
 	// Blame gives, for each of those columns and paths, the record that last changed it.
 	Blame map[string]int64 `json:"blame,omitempty"`
-	// PerhapsAhead says that a record after an external table's checkpoint writes the key. The row may
-	// then be right, if its program saves the checkpoint only now and then.
+	// PerhapsAhead says that a record after an external table's checkpoint writes the key, or that its
+	// query gives another row at the head. The row may then be right, if its program saves the checkpoint only now and then.
 	PerhapsAhead bool `json:"perhaps_ahead,omitempty"`
 	// TimeColumns names the columns whose cells count microseconds since 1970.
 	TimeColumns []string `json:"-"`

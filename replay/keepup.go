@@ -58,8 +58,9 @@ func (s *Store) CatchUp(ctx context.Context) error {
 }
 
 // WaitFor returns once a projection has folded every record through seq, so that a read after it
-// sees them. It does no folding itself, so some process must run [Store.KeepUp]. It fails if ctx
-// ends, and with a [StaleError] if the projection is [Stopped] short of seq, or [Superseded].
+// sees them. It does no folding itself, so some process must run [Store.KeepUp]. For a seq past
+// the head it waits for that record too. It fails if ctx ends, and with a [StaleError] if the
+// projection is [Stopped] short of seq, or [Superseded].
 func (s *Store) WaitFor(ctx context.Context, projection string, seq int64) error {
 	named, err := s.schema.Only([]string{projection})
 	if err != nil {

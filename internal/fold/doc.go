@@ -4,9 +4,8 @@
 //
 //	use                        overlays lie over  sink
 //	append, import, catch-up   the live tables    the live tables
-//	rebuild                    nothing            emptied or new tables
-//	online rebuild             nothing            staging tables
-//	comparison                 nothing            spill files
+//	a rebuild that replaces    nothing            staged tables, loaded in key order
+//	upgrade, comparison        nothing            a diff, which is then written or reported
 //
 // It works on shapes and packed rows, and knows neither SQL nor the catalog.
 //
