@@ -25,7 +25,8 @@ const (
 // guardedThread is a Starlark thread that stops a call which runs away.
 type guardedThread struct {
 	*starlark.Thread
-	lastLook  time.Time
+	made      time.Time
+	lastLook  time.Duration // since then
 	looks     int
 	leastHeap uint64 // that has been seen in this call, or 0
 }
@@ -34,7 +35,7 @@ type guardedThread struct {
 const stepsPerLook = 16
 
 func newGuardedThread() *guardedThread {
-	t := &guardedThread{Thread: new(starlark.Thread)}
+	t := &guardedThread{Thread: new(starlark.Thread), made: time.Now()}
 	t.OnMaxSteps = func(*starlark.Thread) { t.look() }
 	t.Print = func(_ *starlark.Thread, message string) { fmt.Fprintln(os.Stderr, strconv.QuoteToGraphic(message)) }
 	return t
@@ -51,12 +52,12 @@ func (t *guardedThread) begin() {
 // look checks the limits. Reading the heap's size is slow, so it does that only after steps that took
 // long enough to have built something large, and now and then.
 func (t *guardedThread) look() {
-	now := time.Now()
+	now := time.Since(t.made) // This reads one clock, where time.Now reads two.
 	if t.looks == 0 {
 		t.lastLook = now
 	}
 	t.looks++
-	slow := now.Sub(t.lastLook) > 200*time.Microsecond
+	slow := now-t.lastLook > 200*time.Microsecond
 	t.lastLook = now
 	switch {
 	case t.looks*stepsPerLook > maxSteps:
