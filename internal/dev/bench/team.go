@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -41,7 +42,7 @@ func measureTeam(records int) {
 			cmd := command("agent-bus", "hook", "--db", large, "--root", *dir, "--as", "ann")
 			const event = `{"hook_event_name":%q,"cwd":%q,"tool_name":"Edit","tool_input":{"file_path":"a"}}`
 			cmd.Stdin = strings.NewReader(fmt.Sprintf(event, name, *dir))
-			cmd.Env = append(os.Environ(), "XDG_CACHE_HOME="+*dir)
+			cmd.Env = append(os.Environ(), "XDG_CACHE_HOME="+filepath.Join(*dir, "cache"))
 			return timed(func() { check(cmd.Run()) })
 		}
 	}
