@@ -46,7 +46,7 @@ func measureTeam(records int) {
 			return timed(func() { check(cmd.Run()) })
 		}
 	}
-	send := process("agent-bus", "--db", large, "--as", "ann", "send", "bob", "hi")
+	send := process("agent-bus", "--db", large, "--as", "ann", "send", "agent-00", "hi")
 	times := alternate(101, nil, contender{"before", hook("PreToolUse")}, contender{"after", hook("PostToolUse")}, contender{"send", send})
 	fmt.Printf("  a hook before an edit: %.1f ms, %.2f× a send\n", 1000*times["before"], times["before"]/times["send"])
 	fmt.Printf("  a hook after a tool call: %.1f ms, %.2f× the one before an edit\n", 1000*times["after"], times["after"]/times["before"])
