@@ -116,7 +116,7 @@ func tuneCollector() {
 
 // setCollector sets how far the heap may grow, and sets that again after the next collection.
 func setCollector(percent int) {
-	const headroom = 64 << 20
+	const headroom = 40 << 20
 	debug.SetGCPercent(percent)
 	runtime.AddCleanup(new([64]byte), func(struct{}) {
 		live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
