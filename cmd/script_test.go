@@ -8,9 +8,11 @@ import (
 	"log"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
@@ -34,6 +36,10 @@ func TestMain(m *testing.M) {
 	}
 	if build := os.Getenv("TALLY_BUILD"); build != "" {
 		becomeTally(build)
+	}
+	// Under nohup the commands would inherit an ignored SIGHUP, and outlive the test that sends it. A caught signal is not inherited.
+	if signal.Ignored(syscall.SIGHUP) {
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
 	}
 	bin = Must(os.MkdirTemp("", "refold-bin"))
 	defer os.RemoveAll(bin)
