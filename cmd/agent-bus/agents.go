@@ -68,7 +68,8 @@ var codingAgents = []codingAgent{{
 	},
 }, {
 	name: "gemini", settings: ".gemini/settings.json", editedFiles: fileAsGeminiReads, refusal: geminisRefusal,
-	permission: "start it with --allowed-tools 'run_shell_command(agent-bus),run_shell_command(git add),run_shell_command(git commit),run_shell_command(git merge)'",
+	permission: "start it with --allowed-tools 'run_shell_command(agent-bus),run_shell_command(git add)," +
+		"run_shell_command(git commit),run_shell_command(git merge)'",
 	hooks: []hookPoint{
 		{moment: atStart, event: "SessionStart"},
 		{moment: atPrompt, event: "BeforeAgent"},

@@ -44,7 +44,9 @@ func (a *app) checker() *cobra.Command {
 			return err
 		}
 		findings := append([]finding{a.checkBus(open), checkPath()}, checkHooks(ctx, repository)...)
-		err = printTable(a, findings, nil, []string{"PART", "STATE", "DETAIL"}, func(f finding) []string { return []string{f.Part, f.State, f.Detail} })
+		err = printTable(a, findings, nil, []string{"PART", "STATE", "DETAIL"}, func(f finding) []string {
+			return []string{f.Part, f.State, f.Detail}
+		})
 		if err == nil && slices.ContainsFunc(findings, func(f finding) bool { return f.State == stateWrong }) {
 			return cli.ErrNo
 		}

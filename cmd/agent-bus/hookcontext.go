@@ -72,7 +72,8 @@ func (h *hookCall) greet(ctx context.Context) error {
 	}
 	output := hookOutput{Specific: &addedContext{text, h.event.Name}}
 	if !h.getsMail() {
-		output.ForUser = "Another session is " + h.session.Agent + " on agent-bus, and gets the mail. Use agent-bus run to give this one its own name."
+		output.ForUser = "Another session is " + h.session.Agent + " on agent-bus, and gets the mail. " +
+			"Use agent-bus run to give this one its own name."
 	}
 	return cli.WriteJSON(cli.Stdout, output)
 }

@@ -173,7 +173,8 @@ func takeName(ctx context.Context, b *bus.Bus, r *roster, lock *flock.Flock) err
 		return err
 	}
 	if !isFree || slices.ContainsFunc(r.Sessions, func(s *session) bool { return !s.Process.hasEnded(ctx) }) {
-		return &cli.Failure{Exit: cli.ExitFailed, Code: "name_in_use", Message: "an agent is running as " + r.name + "; give this one another name"}
+		message := "an agent is running as " + r.name + "; give this one another name"
+		return &cli.Failure{Exit: cli.ExitFailed, Code: "name_in_use", Message: message}
 	}
 	return setActive(ctx, b, r.name, true)
 }
